@@ -1,0 +1,3 @@
+from coralq_cli.main import main
+
+main()

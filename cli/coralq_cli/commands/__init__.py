@@ -1,0 +1,1 @@
+"""One module a command. Heavy imports stay inside the functions, so that `--help` starts at once."""

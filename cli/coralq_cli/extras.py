@@ -1,0 +1,15 @@
+"""Optional dependencies."""
+
+from importlib.util import find_spec
+
+from coralq_workloads.errors import CoralQError
+
+
+def require_extra(extra: str, *modules: str) -> None:
+    """Stop with the install command when one of `modules`, which `extra` provides, is missing."""
+    missing = [module for module in modules if find_spec(module) is None]
+    if missing:
+        raise CoralQError(
+            f"This command needs {', '.join(missing)}. "
+            f"Install the `{extra}` extra: run `pip install '.[{extra}]'` in CoralQ's source folder."
+        )

@@ -1,0 +1,29 @@
+"""The `coralq` entry point: lists the commands, and turns bad input into exit code 2."""
+
+import sys
+
+import typer
+
+from coralq_cli.output import warn
+from coralq_workloads.errors import CoralQError
+
+app = typer.Typer(
+    help="Learned runtime estimates and coflow thresholds for HPC batch schedulers.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+)
+
+
+def main() -> None:
+    try:
+        app(prog_name="coralq")
+    except Exception as error:
+        # Imported only now, because grpc would double the start-up time of `--help`.
+        from coralq_proto.channel import DaemonError
+
+        if not isinstance(error, CoralQError | DaemonError):
+            raise
+        warn(f"Error: {error}")
+        sys.exit(2)

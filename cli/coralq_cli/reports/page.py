@@ -1,0 +1,27 @@
+"""Rendering one HTML page that loads nothing from the network."""
+
+import base64
+import io
+from pathlib import Path
+
+from jinja2 import Environment, PackageLoader, StrictUndefined
+from matplotlib.figure import Figure
+
+from coralq_workloads.files import atomic_path
+
+
+def image_uri(figure: Figure) -> str:
+    """Return the figure as a `data:` address for an <img>."""
+    picture = io.BytesIO()
+    figure.savefig(picture, format="png", dpi=130, bbox_inches="tight", metadata={"Software": None})
+    return "data:image/png;base64," + base64.b64encode(picture.getvalue()).decode()
+
+
+def write_page(path: Path, template: str, **values: object) -> None:
+    """Render a template that extends `base.html`. Every value is escaped."""
+    templates = Environment(
+        loader=PackageLoader("coralq_cli.reports"), autoescape=True, undefined=StrictUndefined
+    )
+    page = templates.get_template(template).render(**values)
+    with atomic_path(path) as scratch:
+        scratch.write_text(page, encoding="utf-8", errors="replace")

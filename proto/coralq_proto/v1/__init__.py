@@ -1,0 +1,1 @@
+"""The `coralq.v1` contract and the stubs generated from it."""

@@ -1,0 +1,35 @@
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+from hypothesis import HealthCheck, settings
+
+settings.register_profile(
+    "seeded", derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck)
+)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session")
+def data():
+    """The folder of public logs and traces, which the project does not ship."""
+    folder = Path(os.environ.get("CORALQ_DATA", Path(__file__).parents[2] / "shared" / "data"))
+    if not folder.is_dir():
+        pytest.skip("the public logs are absent; point CORALQ_DATA at them")
+    return folder
+
+
+@pytest.fixture(scope="session")
+def coralq():
+    """Run the real command, check its exit code, and return the finished process."""
+
+    def run(*arguments, expect=0, timeout=300, **options):
+        command = [sys.executable, "-m", "coralq_cli", *map(str, arguments)]
+        done = subprocess.run(command, capture_output=True, text=True, timeout=timeout, **options)
+        assert "Traceback" not in done.stderr, done.stderr
+        assert done.returncode == expect, done.stderr
+        return done
+
+    return run

@@ -1,0 +1,53 @@
+"""Writing files so that a failure loses nothing, and so that text stays text."""
+
+import os
+import secrets
+import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from coralq_workloads.errors import CoralQError
+
+_FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
+
+
+@contextmanager
+def atomic_path(path: str | Path) -> Iterator[Path]:
+    """Yield a scratch path to write to, which replaces `path` when the block ends without an error.
+
+    The scratch name ends like `path`, so writers that choose a format by suffix work on it.
+    """
+    try:
+        if Path(path).exists() and not Path(path).is_file() and not Path(path).is_dir():
+            yield Path(path)  # A pipe or a device such as /dev/stdout must not be replaced.
+            return
+        target = Path(path).resolve()
+        scratch = target.parent / f".{secrets.token_hex(4)}.{target.name}"
+        try:
+            yield scratch
+            with scratch.open("rb") as written:
+                os.fsync(written.fileno())
+            if target.is_file():
+                shutil.copymode(target, scratch)
+            scratch.replace(target)
+        finally:
+            scratch.unlink(missing_ok=True)
+    except OSError as error:
+        raise CoralQError(f"{path}: cannot write it: {error.strerror or error}.") from error
+
+
+def check_writable(path: str | Path) -> None:
+    """Refuse an output file before the long work that would fill it."""
+    target = Path(path)
+    if target.is_dir():
+        raise CoralQError(f"{path}: this is a folder. Give a file name.")
+    if not target.parent.is_dir():
+        raise CoralQError(f"{path}: the folder {target.parent} does not exist. Create it first.")
+    if not os.access(target if target.exists() else target.parent, os.W_OK):
+        raise CoralQError(f"{path}: you may not write there. Choose another place.")
+
+
+def spreadsheet_text(text: str) -> str:
+    """Return `text` so that a spreadsheet shows it instead of running it as a formula."""
+    return f"'{text}" if text.startswith(_FORMULA_STARTS) else text
