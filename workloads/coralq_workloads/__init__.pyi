@@ -1,0 +1,9 @@
+from .errors import CoralQError as CoralQError
+from .estimator import Estimate as Estimate
+from .estimator import Estimator as Estimator
+from .estimator import Event as Event
+from .estimator import Job as Job
+from .readers import read_log as read_log
+from .swf_writer import write_swf as write_swf
+from .synthetic import synthetic_log as synthetic_log
+from .table import Workload as Workload

@@ -1,0 +1,77 @@
+"""The seam between an estimator and whatever feeds it: a replay, an evaluation or the daemon."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterable
+from typing import Literal, NamedTuple
+
+
+class Job(NamedTuple):
+    """What is known of a job when it is submitted. Unknown text is empty."""
+
+    job_id: str
+    user: str
+    submit_s: float
+    request_s: float
+    processors: int
+    name: str = ""
+    account: str = ""
+    queue: str = ""
+
+
+class Event(NamedTuple):
+    """Something that happened to a job. Only `finished` carries a runtime and a state."""
+
+    kind: Literal["submitted", "started", "finished"]
+    time_s: float
+    job: Job
+    runtime_s: float = 0.0
+    state: str = ""  # completed, failed, cancelled, timeout, or empty when unknown
+
+
+class Estimate(NamedTuple):
+    """An answer for one job. No time in it exceeds the job's request."""
+
+    estimate_s: float  # The best guess: a distribution's median.
+    upper_s: float  # What to plan reservations with: an upper quantile.
+    rank_s: float  # What to order a queue by: a distribution's geometric mean.
+    class_probabilities: tuple[float, ...] = ()  # Of the six classes of request − runtime, where known.
+    similar_jobs: int = 0  # How many remembered jobs of the user had the same request and size.
+    similar_runtimes_s: tuple[float, ...] = ()  # The latest of their runtimes, newest first.
+
+    @classmethod
+    def point(cls, seconds: float) -> "Estimate":
+        """The answer of an estimator that gives a single number."""
+        return cls(seconds, seconds, seconds)
+
+
+class Estimator(ABC):
+    """Subclass this, write `estimate`, and override the notices that you learn from."""
+
+    @abstractmethod
+    def estimate(self, job: Job) -> Estimate:
+        """Answer for a job about to be submitted. Asking must change nothing."""
+
+    def submitted(self, job: Job) -> None:  # noqa: B027
+        """The job joined the queue at `job.submit_s`."""
+
+    def started(self, job: Job, time_s: float) -> None:  # noqa: B027
+        """The job began to run."""
+
+    def finished(self, job: Job, time_s: float, runtime_s: float, state: str = "") -> None:  # noqa: B027
+        """The job ended. A runtime of zero means that it left the queue without running."""
+
+    def process(self, events: Iterable[Event]) -> list[Estimate]:
+        """Take events in order, and return each submitted job's estimate as of its submission.
+
+        Override this only for speed: how the events are cut into calls must not change the answers.
+        """
+        estimates = []
+        for kind, time_s, job, runtime_s, state in events:
+            if kind == "submitted":
+                estimates.append(self.estimate(job))
+                self.submitted(job)
+            elif kind == "started":
+                self.started(job, time_s)
+            else:
+                self.finished(job, time_s, runtime_s, state)
+        return estimates

@@ -1,0 +1,88 @@
+"""A seeded, made-up log with the habits of real users.
+
+Each user has a few applications, each with a size, a typical runtime and a round request well above it.
+Users work in sessions that repeat one application. Failures come early, and in streaks.
+"""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from coralq_workloads.errors import CoralQError
+from coralq_workloads.table import Workload
+
+_ROUND_REQUESTS_S = np.array([10, 30, 60, 120, 240, 480, 720, 1440, 2880]) * 60
+_APPLICATIONS_PER_USER = 3
+_MEAN_SESSION_JOBS = 5
+_MEAN_THINK_S = 1200
+_FAILURE_AFTER = {"failed": 0.5, "completed": 0.06, "timeout": 0.06}
+
+
+@dataclass(frozen=True)
+class _Application:
+    processors: int
+    typical_s: float
+    spread: float  # The standard deviation of the runtime's logarithm.
+    request_s: int
+
+
+def synthetic_log(
+    jobs: int = 5000, *, processors: int = 256, users: int = 40, load: float = 0.8, seed: int = 0
+) -> Workload:
+    """Make a log whose jobs offer `load` of the machine's capacity. It records no waits."""
+    if min(jobs, processors, users) < 1 or not 0 < load < 100 or seed < 0:
+        raise CoralQError("A synthetic log needs positive jobs, processors, users and load, and a seed >= 0.")
+    random = np.random.default_rng(seed)
+    applications = [
+        [_application(random, processors) for _ in range(_APPLICATIONS_PER_USER)] for _ in range(users)
+    ]
+    activity = 1 / np.arange(2, users + 2)
+    rows: list[dict[str, Any]] = []
+    while len(rows) < jobs:
+        user = int(random.choice(users, p=activity / activity.sum()))
+        number = int(random.integers(_APPLICATIONS_PER_USER))
+        labels = {"user": f"user{user + 1}", "account": f"lab{user % 7 + 1}", "name": f"app{user + 1}-{number}"}
+        rows += [labels | job for job in _session(random, applications[user][number])]
+    table = pd.DataFrame(rows[:jobs])
+    span_s = (table["runtime_s"] * table["processors"]).sum() / (processors * load)
+    table["submit_s"] = (table["session_at"] * span_s + table["offset_s"]).round()
+    workload = Workload.from_table(table.sort_values("submit_s", kind="stable"), processors, "synthetic log")
+    return replace(workload, format="synthetic", synthetic=True)
+
+
+def _application(random: np.random.Generator, machine: int) -> _Application:
+    largest_power = max(machine.bit_length() - 2, 0)  # At most half the machine.
+    typical_s = float(np.clip(random.lognormal(np.log(1800), 1.5), 20, 86400))
+    padded_s = typical_s * random.lognormal(np.log(4), 0.7)
+    choice = min(int(np.searchsorted(_ROUND_REQUESTS_S, padded_s)), len(_ROUND_REQUESTS_S) - 1)
+    return _Application(
+        processors=2 ** int(random.integers(largest_power + 1)),
+        typical_s=typical_s,
+        spread=float(random.choice([0.03, 0.2, 0.7])),
+        request_s=int(_ROUND_REQUESTS_S[choice]),
+    )
+
+
+def _session(random: np.random.Generator, application: _Application) -> list[dict[str, Any]]:
+    session_at, offset_s, state = random.random(), 0.0, "completed"
+    jobs = []
+    for _ in range(random.geometric(1 / _MEAN_SESSION_JOBS)):
+        if random.random() < _FAILURE_AFTER[state]:
+            state, runtime_s = "failed", random.lognormal(np.log(15), 0.8)
+        else:
+            runtime_s = application.typical_s * random.lognormal(0, application.spread)
+            state = "completed" if runtime_s < application.request_s else "timeout"
+        jobs.append(
+            {
+                "session_at": session_at,
+                "offset_s": offset_s,
+                "runtime_s": min(np.ceil(runtime_s), application.request_s),
+                "request_s": application.request_s,
+                "processors": application.processors,
+                "state": state,
+            }
+        )
+        offset_s += random.exponential(_MEAN_THINK_S)
+    return jobs

@@ -1,0 +1,112 @@
+"""The job table, and the one rule for which jobs are usable."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from coralq_workloads.errors import CoralQError
+
+TEXT_COLUMNS = ("job_id", "user", "name", "account", "queue", "state")
+NUMBER_COLUMNS = ("submit_s", "wait_s", "runtime_s", "request_s", "processors")
+REQUIRED_COLUMNS = ("submit_s", "runtime_s", "request_s", "processors")
+
+# Beyond these a value is a placeholder for "unknown" or "unlimited", such as 2**32 - 1.
+MAX_DURATION_S = 2**31 - 2
+MAX_TIME_S = 1e11
+MAX_PROCESSORS = 2**31 - 1
+
+DROP_REASONS = {
+    "malformed": "the row could not be read",
+    "no_submit_time": "no submission time",
+    "no_runtime": "never ran, or no runtime recorded",
+    "no_request": "no requested time",
+    "no_size": "no number of processors",
+    "too_large": "larger than the machine",
+}
+
+
+@dataclass(frozen=True, eq=False)
+class Workload:
+    """A log's usable jobs in order of submission, and an account of the rest.
+
+    `jobs` has the columns `submit_s`, `wait_s` (NaN when unrecorded), `runtime_s` (unclipped), `request_s`
+    and `processors`, and the text columns `job_id`, `user`, `name`, `account`, `queue` and `state`.
+    Build one with `read_log`, `synthetic_log` or `Workload.from_table`.
+    """
+
+    jobs: pd.DataFrame
+    processors: int | None = None  # The machine's size, where known.
+    name: str = "table"
+    format: str = "table"
+    dropped: Mapping[str, int] = field(default_factory=dict)
+    warnings: tuple[str, ...] = ()
+    credit: str = ""
+    synthetic: bool = False
+    epoch_s: float = 0.0  # The Unix time at which `submit_s` is zero.
+
+    @classmethod
+    def from_table(
+        cls, table: pd.DataFrame | Mapping[str, Any], processors: int | None = None, name: str = "table"
+    ) -> "Workload":
+        """Keep a table's usable jobs, and count the others under the first reason that applies."""
+        if processors is not None and not 1 <= processors <= MAX_PROCESSORS:
+            raise CoralQError(f"{name}: a machine cannot have {processors} processors.")
+        jobs = _with_all_columns(pd.DataFrame(table), name)
+        checks = {
+            "no_submit_time": jobs["submit_s"].between(0, MAX_TIME_S),
+            "no_runtime": jobs["runtime_s"].between(0, MAX_DURATION_S, inclusive="right"),
+            "no_request": jobs["request_s"].between(0, MAX_DURATION_S, inclusive="right"),
+            "no_size": jobs["processors"].between(0, MAX_PROCESSORS, inclusive="right"),
+            "too_large": jobs["processors"] <= (processors or MAX_PROCESSORS),
+        }
+        usable = np.ones(len(jobs), dtype=bool)
+        dropped = {}
+        for reason, passes in checks.items():
+            if count := int((usable & ~passes).sum()):
+                dropped[reason] = count
+            usable &= passes.to_numpy()
+        jobs = jobs[usable].sort_values("submit_s", kind="stable", ignore_index=True)
+        jobs["processors"] = np.ceil(jobs["processors"]).astype(np.int64)
+        jobs["wait_s"] = jobs["wait_s"].where(jobs["wait_s"].between(0, MAX_DURATION_S))
+        return cls(jobs, processors, name, dropped=dropped)
+
+    def __len__(self) -> int:
+        return len(self.jobs)
+
+    @property
+    def clipped_runtime_s(self) -> NDArray[np.float64]:
+        """Runtimes cut at the request, as replay and scoring use them."""
+        return np.minimum(self.jobs["runtime_s"].to_numpy(float), self.jobs["request_s"].to_numpy(float))
+
+    def head(self, count: int) -> "Workload":
+        """The first `count` jobs."""
+        return replace(self, jobs=self.jobs.head(count))
+
+    def require_jobs(self) -> None:
+        """Refuse a log with no usable job, and say what became of its rows."""
+        if len(self):
+            return
+        reasons = "; ".join(f"{count:,} with {reason}" for reason, count in self.dropped.items())
+        cure = "Check it with `coralq inspect`."
+        if "no_request" in self.dropped:
+            cure = "CoralQ corrects users' requested times, so it needs a log that records the requests."
+        elif "too_large" in self.dropped:
+            cure = "Give the machine's real size with --processors."
+        raise CoralQError(f"{self.name}: no usable job (dropped: {reasons or 'none'}). {cure}")
+
+
+def _with_all_columns(table: pd.DataFrame, name: str) -> pd.DataFrame:
+    if missing := [column for column in REQUIRED_COLUMNS if column not in table]:
+        raise CoralQError(f"{name}: the table lacks the columns {', '.join(missing)}.")
+    table = table.reset_index(drop=True)
+    defaults = {"job_id": table.index + 1, "wait_s": np.nan}
+    table = table.assign(
+        **{column: defaults.get(column, "") for column in (*TEXT_COLUMNS, "wait_s") if column not in table}
+    )
+    texts = {column: table[column].astype("str").fillna("") for column in TEXT_COLUMNS}
+    numbers = {column: pd.to_numeric(table[column], errors="coerce") for column in NUMBER_COLUMNS}
+    return pd.DataFrame(texts | {column: values.astype(float) for column, values in numbers.items()})
