@@ -36,7 +36,7 @@ class Schedule:
 
     @property
     def wait_s(self) -> NDArray[np.float64]:
-        return self.start_s - self.workload.jobs["submit_s"].to_numpy(float)
+        return self.start_s - np.asarray(self.workload.jobs["submit_s"], np.float64)
 
     @property
     def end_s(self) -> NDArray[np.float64]:
@@ -79,6 +79,10 @@ class Schedule:
 
 def write_csv(table: pd.DataFrame, path: str | Path) -> None:
     """Write atomically, with users' text guarded against a spreadsheet's formulas."""
-    texts = {column: table[column].map(spreadsheet_text) for column in table.select_dtypes("str")}
+    texts = {
+        column: table[column].map(spreadsheet_text)
+        for column in table.columns
+        if table[column].dtype == "str"
+    }
     with atomic_path(path) as scratch:
         table.assign(**texts).to_csv(scratch, index=False, float_format="%.15g")

@@ -7,7 +7,16 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from coralq_backfill_sim.kernel.loop import advance
-from coralq_backfill_sim.kernel.state import EVENT, FINISHED, JOB, MACHINE, SUBMITTED, Overrun, Policy, Records
+from coralq_backfill_sim.kernel.state import (
+    EVENT,
+    FINISHED,
+    JOB,
+    MACHINE,
+    SUBMITTED,
+    Overrun,
+    Policy,
+    Records,
+)
 from coralq_backfill_sim.schedule import Schedule
 from coralq_workloads.errors import CoralQError
 from coralq_workloads.estimator import Event

@@ -4,6 +4,7 @@ import sys
 
 import typer
 
+from coralq_cli.commands import demo, estimate, evaluate, generate, inspect_log, replay, serve, status, train
 from coralq_cli.output import warn
 from coralq_workloads.errors import CoralQError
 
@@ -14,6 +15,15 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
+app.command()(demo.demo)
+app.command("inspect")(inspect_log.inspect_log)
+app.command()(replay.replay)
+app.command()(evaluate.evaluate)
+app.command()(train.train)
+app.command()(generate.generate)
+app.command()(serve.serve)
+app.command()(estimate.estimate)
+app.command()(status.status)
 
 
 def main() -> None:

@@ -1,0 +1,8 @@
+"""Runtime estimators: DCORAL, and the rules that it must beat. Only `training` needs torch."""
+
+from coralq_predictor.dcoral import Dcoral
+from coralq_predictor.evaluation import Score, evaluate
+from coralq_predictor.model import Model
+from coralq_predictor.rules import LastSimilar, LastTwo, MaxRatio, Oracle, Request
+
+__all__ = ["Dcoral", "LastSimilar", "LastTwo", "MaxRatio", "Model", "Oracle", "Request", "Score", "evaluate"]

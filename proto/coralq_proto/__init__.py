@@ -1,0 +1,8 @@
+"""The `coralq.v1` contract and a light client for it. It needs only grpcio and protobuf."""
+
+from coralq_proto.channel import DaemonError
+from coralq_proto.client import Client
+from coralq_proto.messages import Answer, Job
+from coralq_proto.replay_scope import ReplayScope
+
+__all__ = ["Answer", "Client", "DaemonError", "Job", "ReplayScope"]

@@ -1,7 +1,9 @@
 """Connecting to a daemon, and turning gRPC's failures into one readable error."""
 
+import os
 from collections.abc import Iterator
 from contextlib import contextmanager
+from pathlib import Path
 
 import grpc
 
@@ -50,3 +52,12 @@ def explain_failures(address: str) -> Iterator[None]:
         else:
             message = f"The daemon at {address} refused the call ({code.name}): {error.details()}"
         raise DaemonError(message, code) from error
+
+
+def default_address() -> str:
+    """Where a daemon listens and clients look, unless told otherwise: $CORALQ_SERVER, else a Unix socket."""
+    if address := os.environ.get("CORALQ_SERVER"):
+        return address
+    if os.geteuid() == 0:
+        return "unix:/run/coralq/coralq.sock"
+    return f"unix:{os.environ.get('XDG_RUNTIME_DIR') or Path.home() / '.local/state'}/coralq/coralq.sock"

@@ -8,9 +8,11 @@ _UNIT_S = {"s": 1, "m": 60, "min": 60, "h": 3600, "d": 86400, "w": 604800}
 _PART = r"(\d+(?:\.\d+)?)\s*(min|[smhdw])\s*"
 
 
-def parse_duration(text: str) -> float:
-    """Return the seconds in `48h`, `1h30m`, or any form of sbatch's --time, where `90` is minutes."""
+def parse_duration(text: str, bare_unit_s: float = 60) -> float:
+    """Return the seconds in `48h`, `1h30m`, or any form of sbatch's --time, where a bare `90` is minutes."""
     cleaned = text.strip().lower()
+    if re.fullmatch(r"\d+(\.\d+)?", cleaned):
+        return float(cleaned) * bare_unit_s
     if re.fullmatch(f"(?:{_PART})+", cleaned):
         return sum(float(number) * _UNIT_S[unit] for number, unit in re.findall(_PART, cleaned))
     if match := re.fullmatch(r"(?:(\d{1,9})-)?(\d{1,9}(?::\d{1,9}){0,2})", cleaned):

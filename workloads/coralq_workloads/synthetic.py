@@ -29,7 +29,7 @@ class _Application:
 
 
 def synthetic_log(
-    jobs: int = 5000, *, processors: int = 256, users: int = 40, load: float = 0.8, seed: int = 0
+    jobs: int = 5000, *, processors: int = 256, users: int = 40, load: float = 0.6, seed: int = 0
 ) -> Workload:
     """Make a log whose jobs offer `load` of the machine's capacity. It records no waits."""
     if min(jobs, processors, users) < 1 or not 0 < load < 100 or seed < 0:
@@ -43,7 +43,11 @@ def synthetic_log(
     while len(rows) < jobs:
         user = int(random.choice(users, p=activity / activity.sum()))
         number = int(random.integers(_APPLICATIONS_PER_USER))
-        labels = {"user": f"user{user + 1}", "account": f"lab{user % 7 + 1}", "name": f"app{user + 1}-{number}"}
+        labels = {
+            "user": f"user{user + 1}",
+            "account": f"lab{user % 7 + 1}",
+            "name": f"app{user + 1}-{number}",
+        }
         rows += [labels | job for job in _session(random, applications[user][number])]
     table = pd.DataFrame(rows[:jobs])
     span_s = (table["runtime_s"] * table["processors"]).sum() / (processors * load)

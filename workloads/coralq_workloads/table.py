@@ -9,15 +9,11 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from coralq_workloads.errors import CoralQError
+from coralq_workloads.limits import MAX_DURATION_S, MAX_PROCESSORS, MAX_TIME_S
 
 TEXT_COLUMNS = ("job_id", "user", "name", "account", "queue", "state")
 NUMBER_COLUMNS = ("submit_s", "wait_s", "runtime_s", "request_s", "processors")
 REQUIRED_COLUMNS = ("submit_s", "runtime_s", "request_s", "processors")
-
-# Beyond these a value is a placeholder for "unknown" or "unlimited", such as 2**32 - 1.
-MAX_DURATION_S = 2**31 - 2
-MAX_TIME_S = 1e11
-MAX_PROCESSORS = 2**31 - 1
 
 DROP_REASONS = {
     "malformed": "the row could not be read",
@@ -80,7 +76,7 @@ class Workload:
     @property
     def clipped_runtime_s(self) -> NDArray[np.float64]:
         """Runtimes cut at the request, as replay and scoring use them."""
-        return np.minimum(self.jobs["runtime_s"].to_numpy(float), self.jobs["request_s"].to_numpy(float))
+        return np.asarray(np.minimum(self.jobs["runtime_s"], self.jobs["request_s"]), float)
 
     def head(self, count: int) -> "Workload":
         """The first `count` jobs."""
@@ -103,7 +99,7 @@ def _with_all_columns(table: pd.DataFrame, name: str) -> pd.DataFrame:
     if missing := [column for column in REQUIRED_COLUMNS if column not in table]:
         raise CoralQError(f"{name}: the table lacks the columns {', '.join(missing)}.")
     table = table.reset_index(drop=True)
-    defaults = {"job_id": table.index + 1, "wait_s": np.nan}
+    defaults: dict[str, Any] = {"job_id": table.index + 1, "wait_s": np.nan}
     table = table.assign(
         **{column: defaults.get(column, "") for column in (*TEXT_COLUMNS, "wait_s") if column not in table}
     )

@@ -28,7 +28,9 @@ def read_log(
         parsed = read_csv_table(text, name, columns or {})
     else:
         raise CoralQError(f"{name}: this is neither SWF (18 numbers a line) nor a CSV table with a header.")
-    workload = Workload.from_table(parsed.table, parsed.processors if processors is None else processors, name)
+    workload = Workload.from_table(
+        parsed.table, parsed.processors if processors is None else processors, name
+    )
     dropped, warnings = dict(workload.dropped), []
     if bad := parsed.malformed_lines:
         dropped = {"malformed": len(bad), **dropped}

@@ -36,7 +36,7 @@ def looks_like_csv(text: str) -> bool:
 def read_csv_table(text: str, name: str, mapping: Mapping[str, str]) -> ParsedLog:
     reader = csv.reader(io.StringIO(text), delimiter=max(_SEPARATORS, key=_first_line(text).count))
     try:
-        rows = {reader.line_num: row for row in reader if any(cell.strip() for cell in row)}
+        rows = {reader.line_num: row for row in reader if any(map(str.strip, row))}  # noqa: B035
     except csv.Error as error:
         raise CoralQError(f"{name}, line {reader.line_num}: {error}. Look for an unclosed quote.") from error
     if len(rows) < 2:

@@ -1,0 +1,53 @@
+"""What the benchmarks share: the public logs, and how results are timed and printed."""
+
+import os
+import sys
+import time
+from collections.abc import Callable
+from dataclasses import replace
+from pathlib import Path
+
+from coralq_workloads import Workload, read_log
+
+DATA = Path(os.environ.get("CORALQ_DATA", Path(__file__).resolve().parents[2] / "shared" / "data"))
+LOGS = {
+    "KTH": "swf/KTH-SP2-1996-2.1-cln.swf.gz",
+    "CTC": "swf/CTC-SP2-1996-3.1-cln.swf.gz",
+    "SDSC-BLUE": "swf/SDSC-BLUE-2000-4.2-cln.swf.gz",
+    "HPC2N": "swf/HPC2N-2002-2.2-cln.swf.gz",
+    "LANL-CM5": "swf/LANL-CM5-1994-4.1-cln.swf.gz",
+    "Mira": "tables/mira-2018.csv.gz",
+    "CEA-Curie": "swf/CEA-Curie-2011-2.1-cln.swf.gz",
+}
+SIX = tuple(LOGS)[:6]
+_MIRA_NODES = 49_152
+_MIRA_CREDIT = "Argonne Leadership Computing Facility, as processed by the Lumos project (DIR-LAB/lumos)"
+
+
+def log_path(name: str) -> Path:
+    path = DATA / LOGS[name]
+    if not path.exists():
+        sys.exit(f"Skipped: {path} is absent. Point CORALQ_DATA at the public logs.")
+    return path
+
+
+def load(name: str) -> Workload:
+    if name == "Mira":
+        return replace(read_log(log_path(name), processors=_MIRA_NODES), credit=_MIRA_CREDIT)
+    return read_log(log_path(name))
+
+
+def cpu_seconds(work: Callable[[], object], repeats: int = 3) -> float:
+    """The least CPU time of a few runs, which leaves out compilation and most of a busy machine's noise."""
+    times = []
+    for _ in range(repeats):
+        start = time.process_time()
+        work()
+        times.append(time.process_time() - start)
+    return min(times)
+
+
+def markdown(headers: list[str], rows: list[list[str]]) -> None:
+    for cells in (headers, ["---"] * len(headers), *rows):
+        print("| " + " | ".join(cells) + " |")
+    print(flush=True)

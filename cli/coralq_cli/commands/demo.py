@@ -1,0 +1,32 @@
+"""`coralq demo`."""
+
+from typing import Annotated
+
+import typer
+
+from coralq_cli.options import Json
+from coralq_cli.output import print_json, warn
+
+
+def demo(
+    jobs: Annotated[int, typer.Option(min=1, help="How many jobs to make up.")] = 5000,
+    seed: Annotated[int, typer.Option(min=0, help="The same seed gives the same log.")] = 0,
+    as_json: Json = False,
+) -> None:
+    """Replay a synthetic log through a private daemon.
+
+    Example: coralq demo
+    """
+    from coralq_cli.comparison import compare, print_comparison, standard_runs
+    from coralq_cli.estimators import Estimators
+    from coralq_cli.private_daemon import private_daemon
+    from coralq_workloads import synthetic_log
+
+    warn("Starting a private daemon. The first run also compiles the kernels, which takes half a minute.")
+    with private_daemon() as address:
+        comparison = compare(synthetic_log(jobs, seed=seed), standard_runs(), Estimators(server=address))
+    if as_json:
+        print_json(comparison.summary())
+    else:
+        print_comparison(comparison)
+        warn("Next, try your own site's log: coralq replay LOG")

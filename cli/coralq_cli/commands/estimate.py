@@ -1,0 +1,41 @@
+"""`coralq estimate`."""
+
+from typing import Annotated
+
+import typer
+
+from coralq_cli.options import Json, Server
+from coralq_cli.output import duration, print_json, say
+from coralq_workloads.durations import parse_duration
+
+
+def estimate(
+    user: Annotated[str, typer.Option(metavar="U", help="Who submits the job.")],
+    time: Annotated[str, typer.Option(metavar="LIMIT", help="The request, as for sbatch: 90 is minutes.")],
+    processors: Annotated[int, typer.Option(metavar="N", min=1, help="The job's size.")] = 1,
+    name: Annotated[str, typer.Option(help="The job's name.")] = "",
+    account: Annotated[str, typer.Option(help="The job's account.")] = "",
+    queue: Annotated[str, typer.Option(help="The job's queue or partition.")] = "",
+    server: Server = None,
+    as_json: Json = False,
+) -> None:
+    """Ask a daemon how long a job will run.
+
+    Example: coralq estimate --server unix:coralq.sock --user user1 --processors 8 --time 2:00:00
+    """
+    from coralq_proto import Client, Job
+
+    request_s = parse_duration(time)
+    job = Job(user=user, request_s=request_s, processors=processors, name=name, account=account, queue=queue)
+    with Client(server) as client:
+        answer = client.estimate(job)
+    if as_json:
+        print_json({"request_s": request_s, **answer._asdict()})
+        return
+    say(f"About {duration(answer.estimate_s)} of the {duration(request_s)} requested.")
+    say(f"{answer.quantile:.0%} of such jobs end within {duration(answer.upper_s)}.")
+    if answer.similar_jobs:
+        latest = ", ".join(map(duration, answer.similar_runtimes_s))
+        say(f"This user had {answer.similar_jobs:,} jobs of this request and size. The latest ran {latest}.")
+    else:
+        say("The daemon knows no finished job of this user with this request and size.")

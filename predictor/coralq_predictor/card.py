@@ -1,0 +1,105 @@
+"""The model card: `card.json` in a model's folder."""
+
+import hashlib
+import json
+from itertools import pairwise
+from pathlib import Path
+from typing import Any, Self
+
+import numpy as np
+from pydantic import BaseModel, ValidationError, model_validator
+
+from coralq_workloads.errors import CoralQError
+from coralq_workloads.table import Workload
+
+FORMAT = "coralq-runtime-model"
+FORMAT_VERSION = 1
+CARD_FILE, NETWORK_FILE = "card.json", "model.onnx"
+
+_SAMPLED_JOBS = 200
+_MARK_BYTES = 6
+_SHARED_JOBS = 2  # One equal job could be chance.
+
+
+class TrainingLog(BaseModel):
+    name: str
+    credit: str
+    jobs: int
+    labelled: bool  # False for a target whose runtimes the loss never saw.
+    synthetic: bool
+    marks: str  # Hashes of a sample of its jobs, which recognise the log under any name.
+
+    @classmethod
+    def of(cls, workload: Workload, labelled: bool = True) -> Self:
+        rows = np.unique(np.linspace(0, len(workload) - 1, _SAMPLED_JOBS).astype(int))
+        return cls(
+            name=Path(workload.name).name,
+            credit=workload.credit,
+            jobs=len(workload),
+            labelled=labelled,
+            synthetic=workload.synthetic,
+            marks="".join(_marks(workload, rows)),
+        )
+
+
+class Card(BaseModel):
+    format: str = FORMAT
+    format_version: int = FORMAT_VERSION
+    network_sha256: str
+    features: list[str]
+    # Bins of runtime ÷ request. The network gives one logit a bin, one for running to the limit,
+    # and then one for each of the six classes.
+    ratio_edges: list[float]
+    training_logs: list[TrainingLog]
+    settings: dict[str, Any]
+
+    @model_validator(mode="after")
+    def _check_edges(self) -> Self:
+        edges = self.ratio_edges
+        if len(edges) < 2 or not edges[0] > 0 or edges[-1] != 1 or not all(a < b for a, b in pairwise(edges)):
+            raise ValueError("ratio_edges must rise from above 0 to 1")
+        return self
+
+    def trained_on(self, workload: Workload) -> bool:
+        """Whether the model learned from the runtimes of jobs in this log."""
+        step = 2 * _MARK_BYTES
+        known = {
+            log.marks[at : at + step]
+            for log in self.training_logs
+            if log.labelled
+            for at in range(0, len(log.marks), step)
+        }
+        return len(known.intersection(_marks(workload, np.arange(len(workload))))) >= _SHARED_JOBS
+
+
+def read_card(folder: Path) -> Card:
+    path = folder / CARD_FILE
+    try:
+        fields = json.loads(path.read_bytes())
+    except OSError as error:
+        raise CoralQError(
+            f"{path}: cannot read it: {error.strerror}. Give a folder that `coralq train` wrote."
+        ) from error
+    except (ValueError, RecursionError) as error:
+        raise CoralQError(f"{path}: this is not JSON ({error}). Copy the model again.") from error
+    if not isinstance(fields, dict) or fields.get("format") != FORMAT:
+        raise CoralQError(f"{path}: this is not a runtime model. Give a folder that `coralq train` wrote.")
+    if fields.get("format_version") != FORMAT_VERSION:
+        raise CoralQError(
+            f"{path}: the format version is {fields.get('format_version')}, "
+            f"and this CoralQ reads version {FORMAT_VERSION}. Upgrade CoralQ."
+        )
+    try:
+        return Card.model_validate(fields)
+    except ValidationError as error:
+        first = error.errors()[0]
+        place = ".".join(map(str, first["loc"])) or "the card"
+        raise CoralQError(f"{path}: {place} is damaged: {first['msg']}. Copy the model again.") from error
+
+
+def _marks(workload: Workload, rows: np.typing.NDArray[np.int64]) -> list[str]:
+    table = workload.jobs[["submit_s", "request_s", "processors"]].assign(
+        runtime_s=workload.clipped_runtime_s
+    )
+    facts = np.ascontiguousarray(table.to_numpy()[rows], "<f8")
+    return [hashlib.blake2s(job, digest_size=_MARK_BYTES).hexdigest() for job in facts]

@@ -1,0 +1,64 @@
+"""Scoring an estimator on a log's own timeline."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from coralq_predictor.classes import classes_of
+from coralq_workloads.estimator import Estimator
+from coralq_workloads.table import Workload
+from coralq_workloads.timeline import recorded_events
+
+
+@dataclass(frozen=True)
+class Score:
+    jobs: int
+    accuracy: float  # Over the six classes.
+    mae_s: float
+    underestimated_share: float
+    upper_coverage: float  # The share of jobs that ended within `upper_s`.
+    upper_to_request: float  # The mean of `upper_s` over the mean request.
+
+
+def first_scored(jobs: int) -> int:
+    """A log's first fifth only fills the history."""
+    return jobs // 5
+
+
+def evaluate(workload: Workload, estimator: Estimator) -> Score:
+    """Score a fresh estimator on the log's last 80%. It learns of each end when the log says it came."""
+    workload.require_jobs()
+    answers = np.array(
+        [
+            (answer.estimate_s, answer.upper_s, _likeliest(answer.class_probabilities))
+            for events in recorded_events(workload)
+            for answer in estimator.process(events)
+        ]
+    )
+    scored = slice(first_scored(len(workload)), None)
+    estimate, upper, named_class = answers[scored].T
+    request = workload.jobs["request_s"].to_numpy(float)[scored]
+    classes = np.where(named_class >= 0, named_class, classes_of(request, estimate))
+    return score(request, workload.clipped_runtime_s[scored], estimate, upper, classes)
+
+
+def score(
+    request_s: NDArray[np.float64],
+    runtime_s: NDArray[np.float64],
+    estimate_s: NDArray[np.float64],
+    upper_s: NDArray[np.float64],
+    classes: NDArray[np.int64],
+) -> Score:
+    return Score(
+        jobs=len(request_s),
+        accuracy=float((classes == classes_of(request_s, runtime_s)).mean()),
+        mae_s=float(np.abs(estimate_s - runtime_s).mean()),
+        underestimated_share=float((estimate_s < runtime_s).mean()),
+        upper_coverage=float((upper_s >= runtime_s).mean()),
+        upper_to_request=float(upper_s.mean() / request_s.mean()),
+    )
+
+
+def _likeliest(probabilities: tuple[float, ...]) -> int:
+    return probabilities.index(max(probabilities)) if probabilities else -1

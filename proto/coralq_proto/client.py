@@ -1,0 +1,63 @@
+"""The Python client of a daemon's runtime estimates."""
+
+from collections.abc import Iterable
+from typing import Any, Self
+
+from coralq_proto.channel import default_address, explain_failures, open_channel
+from coralq_proto.messages import Answer, EventLike, JobLike, answer_from, event_message, job_message
+from coralq_proto.replay_scope import ReplayScope
+from coralq_proto.v1 import runtime_pb2 as pb
+from coralq_proto.v1.runtime_pb2_grpc import RuntimeServiceStub
+
+
+class Client:
+    """Asks about the daemon's site and reports to it. Every call has a deadline, and raises `DaemonError`."""
+
+    def __init__(self, address: str | None = None, *, timeout_s: float = 10.0) -> None:
+        self.address = address or default_address()
+        self._timeout_s = timeout_s
+        self._channel = open_channel(self.address)
+        self._stub = RuntimeServiceStub(self._channel)
+
+    def estimate(self, job: JobLike) -> Answer:
+        return answer_from(self._call(self._stub.Estimate, pb.EstimateRequest(job=job_message(job))).estimate)
+
+    def estimate_batch(self, jobs: Iterable[JobLike]) -> list[Answer]:
+        request = pb.EstimateBatchRequest(jobs=map(job_message, jobs))
+        return [answer_from(message) for message in self._call(self._stub.EstimateBatch, request).estimates]
+
+    def submitted(self, job: JobLike) -> None:
+        self.report([("submitted", job.submit_s, job, None, "")])
+
+    def started(self, job: JobLike, time_s: float | None = None) -> None:
+        self.report([("started", time_s, job, None, "")])
+
+    def finished(
+        self, job: JobLike, time_s: float | None = None, runtime_s: float | None = None, state: str = ""
+    ) -> None:
+        self.report([("finished", time_s, job, runtime_s, state)])
+
+    def report(self, events: Iterable[EventLike]) -> None:
+        """Report several events in one call."""
+        self._call(self._stub.Report, pb.ReportRequest(events=map(event_message, events)))
+
+    def status(self) -> pb.StatusResponse:
+        status: pb.StatusResponse = self._call(self._stub.Status, pb.StatusRequest())
+        return status
+
+    def replay(self, *, quantile: float | None = None) -> ReplayScope:
+        """Open an estimator with an empty history of its own, for a simulator. Use it in a `with` block."""
+        return ReplayScope(self._stub, self.address, quantile, self._timeout_s)
+
+    def close(self) -> None:
+        self._channel.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def _call(self, method: Any, request: Any) -> Any:
+        with explain_failures(self.address):
+            return method(request, timeout=self._timeout_s)
