@@ -1,0 +1,88 @@
+"""Replay's speed beside AccaSim's EASY on KTH, and its memory on CEA-Curie.
+
+    pip install -e '.[benchmark]' && python benchmarks/replay_speed.py
+
+Speeds are jobs per CPU second, with the log already read. AccaSim gets its log as a file, as it must.
+"""
+
+import collections
+import collections.abc
+import json
+import logging
+import os
+import subprocess
+import sys
+import tempfile
+from functools import partial
+from pathlib import Path
+
+import pandas as pd
+from common import cpu_seconds, load, log_path, markdown
+
+from coralq_backfill_sim import replay
+from coralq_predictor import Dcoral, Model
+from coralq_workloads import Workload
+from coralq_workloads.swf_format import FIELDS
+
+
+def accasim_seconds(workload: Workload) -> float:
+    """The machine is as many one-core nodes. Every output that can be turned off is."""
+    vars(collections)["Mapping"] = collections.abc.Mapping  # AccaSim predates Python 3.10.
+    from accasim.base.allocator_class import FirstFit
+    from accasim.base.scheduler_class import EASYBackfilling
+    from accasim.base.simulator_class import Simulator
+
+    with tempfile.TemporaryDirectory() as folder:
+        log, machine = Path(folder, "log.swf"), Path(folder, "machine.json")
+        rows = pd.DataFrame(1, workload.jobs.index, list(FIELDS))  # AccaSim cannot take an unknown memory.
+        for column in ("job_id", "submit_s", "request_s", "processors"):
+            rows[column] = workload.jobs[column].astype(int)
+        rows = rows.assign(runtime_s=workload.clipped_runtime_s.astype(int), allocated=rows["processors"])
+        rows.to_csv(log, sep=" ", header=False, index=False)
+        nodes = {"groups": {"node": {"core": 1, "mem": 10**9}}, "resources": {"node": workload.processors}}
+        machine.write_text(json.dumps({"start_time": 0, "equivalence": {"processor": {"core": 1}}, **nodes}))
+        logging.disable(logging.WARNING)
+        simulator = Simulator(
+            str(log),
+            str(machine),
+            EASYBackfilling(FirstFit()),
+            RESULTS_FOLDER_PATH=folder,
+            scheduling_output=False,
+            statistics_output=False,
+            show_statistics=False,
+        )
+        seconds = cpu_seconds(simulator.start_simulation, repeats=1)
+    if simulator.dispatched_jobs != len(workload):
+        sys.exit(f"AccaSim ran {simulator.dispatched_jobs} of {len(workload)} jobs, so it is no baseline.")
+    return seconds
+
+
+def peak_megabytes(*arguments: str) -> float:
+    process = subprocess.Popen([sys.executable, *arguments], stdout=subprocess.DEVNULL)
+    _, status, usage = os.wait4(process.pid, 0)
+    if status:
+        sys.exit(f"{arguments} failed.")
+    return usage.ru_maxrss / 1024
+
+
+def main() -> None:
+    # First, because a child's peak starts from the size of its parent.
+    libraries = peak_megabytes("-c", "import numba, onnxruntime, pandas")
+    curie = peak_megabytes("-m", "coralq_cli", "replay", str(log_path("CEA-Curie")))
+    print(f"Standard comparison on CEA-Curie: {curie:.0f} MB, {curie / libraries:.1f}× the bare libraries.\n")
+
+    kth, model = load("KTH"), Model()
+    seconds = {
+        "AccaSim, EASY": accasim_seconds(kth),
+        "`easy`, `request`": cpu_seconds(partial(replay, kth, "easy"), repeats=10),
+        "`conservative`, `request`": cpu_seconds(partial(replay, kth, "conservative")),
+        "`easy`, `dcoral`": cpu_seconds(lambda: replay(kth, "easy", Dcoral(model))),
+        "`boost`, `dcoral`": cpu_seconds(lambda: replay(kth, "boost", Dcoral(model))),
+    }
+    baseline = seconds["AccaSim, EASY"]
+    rows = [[name, f"{len(kth) / each:,.0f}", f"{baseline / each:,.1f}×"] for name, each in seconds.items()]
+    markdown(["KTH", "Jobs a second", "Against AccaSim"], rows)
+
+
+if __name__ == "__main__":
+    main()
