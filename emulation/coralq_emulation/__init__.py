@@ -1,0 +1,9 @@
+"""Coflow traces, a flow-level simulator, and M-DRL, which chooses the thresholds of its queues.
+
+The public names are listed in `__init__.pyi`. They load on first use: serving a policy costs no numba, and
+only `CoflowEnv` needs the `train` extra.
+"""
+
+import lazy_loader
+
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

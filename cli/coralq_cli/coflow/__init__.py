@@ -1,0 +1,1 @@
+"""The `coralq coflow` commands, one to a module."""

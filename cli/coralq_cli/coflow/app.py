@@ -1,0 +1,12 @@
+"""Lists the `coralq coflow` commands."""
+
+import typer
+
+from coralq_cli.coflow import generate, inspect_trace, search, simulate, train
+
+app = typer.Typer(help="Schedule shuffles with M-DRL.", no_args_is_help=True, rich_markup_mode=None)
+app.command()(simulate.simulate)
+app.command("inspect")(inspect_trace.inspect_trace)
+app.command()(generate.generate)
+app.command()(search.search)
+app.command()(train.train)

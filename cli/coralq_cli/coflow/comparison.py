@@ -1,0 +1,164 @@
+"""The paper's comparison of policies on one trace, as JSON and as tables."""
+
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass
+from functools import cached_property
+from typing import Any, NamedTuple
+
+from coralq_cli.output import print_table, say
+from coralq_emulation.fabric import Fabric
+from coralq_emulation.results import Run, split_by_bin
+from coralq_emulation.traces.bins import bin_table
+from coralq_emulation.traces.model import Trace
+from coralq_emulation.units import BYTES_PER_MBIT, MB
+
+
+class Table(NamedTuple):
+    headers: list[str]
+    rows: list[list[str]]
+
+
+def trace_summary(name: str, trace: Trace) -> dict[str, Any]:
+    return {
+        "trace": name,
+        "ports": trace.ports,
+        "coflows": len(trace.coflows),
+        "flows": sum(coflow.width for coflow in trace.coflows),
+        "total_bytes": trace.total_bytes,
+        "last_arrival_s": trace.coflows[-1].arrival_s,
+        "bins": {label: asdict(share) for label, share in bin_table(trace).items()},
+    }
+
+
+def describe_trace(name: str, trace: Trace) -> str:
+    flows, total_mb = sum(coflow.width for coflow in trace.coflows), trace.total_bytes / MB
+    size = f"{total_mb:,.0f}" if total_mb >= 100 else f"{total_mb:.3g}"
+    return f"{name}: {len(trace.coflows):,} coflows, {flows:,} flows and {size} MB on {trace.ports:,} ports"
+
+
+def bins_table(trace: Trace) -> Table:
+    names = {"SN": "short, narrow", "LN": "long, narrow", "SW": "short, wide", "LW": "long, wide"}
+    rows = [
+        [
+            f"{label} ({names[label]})",
+            f"{share.coflows:,}",
+            f"{share.coflow_share:.0%}",
+            f"{share.byte_share:.2%}",
+        ]
+        for label, share in bin_table(trace).items()
+    ]
+    return Table(["Bin", "Coflows", "Of coflows", "Of bytes"], rows)
+
+
+def _seconds(value: float) -> str:
+    return f"{value:,.2f}" if value >= 1 else f"{value:.3g}"
+
+
+@dataclass(frozen=True)
+class Comparison:
+    """`trained` names the policies that learned from this very trace, or from perturbed copies of it."""
+
+    name: str
+    trace: Trace
+    fabric: Fabric
+    runs: Sequence[Run]
+    trained: Sequence[str] = ()
+
+    @cached_property
+    def baseline(self) -> Run:
+        """The run that the others are divided by: M-DRL's, as in the paper, if there is one."""
+        by_name = {run.policy: run for run in self.runs}
+        return by_name.get("mdrl") or by_name.get("aalo") or self.runs[0]
+
+    @cached_property
+    def bins(self) -> dict[str, dict[str, Run]]:
+        """By policy, then by bin."""
+        return {run.policy: split_by_bin(self.trace, run) for run in self.runs}
+
+    def setting(self) -> str:
+        mbit = self.fabric.link_bytes_per_s / BYTES_PER_MBIT
+        return f"Fabric: {self.fabric.model}, {mbit:,.6g} Mbit/s a port, a step of {self.fabric.step_s:g} s."
+
+    def legend(self) -> str:
+        name = self.baseline.policy
+        return (
+            f"A normalised CCT is the policy's divided by {name}'s, so above 1 means that {name} is faster."
+        )
+
+    def caveats(self) -> list[str]:
+        notes = []
+        if self.trained:
+            notes.append(
+                f"This is a training trace of {', '.join(self.trained)}: expect less on other traffic."
+            )
+        if "sebf" in self.bins:
+            notes.append("sebf knows every flow's size in advance. The other policies do not.")
+        return notes
+
+    def summary(self) -> dict[str, Any]:
+        baseline_bins = self.bins[self.baseline.policy]
+        return {
+            **trace_summary(self.name, self.trace),
+            "fabric": asdict(self.fabric),
+            "normalised_to": self.baseline.policy,
+            "runs": [
+                {
+                    "policy": run.policy,
+                    **_figures(run, self.baseline),
+                    "trained_on_trace": run.policy in self.trained,
+                    "bins": {
+                        label: _figures(part, baseline_bins[label])
+                        for label, part in self.bins[run.policy].items()
+                    },
+                    "threshold_changes": [change._asdict() for change in run.threshold_changes],
+                }
+                for run in self.runs
+            ],
+        }
+
+    def overall_table(self) -> Table:
+        rows = [
+            [run.policy, _seconds(run.mean_cct_s), _seconds(run.p95_cct_s), *_ratios(run, self.baseline)]
+            for run in self.runs
+        ]
+        return Table(["Policy", "Mean CCT (s)", "p95 CCT (s)", "Normalised mean", "Normalised p95"], rows)
+
+    def by_bin_table(self) -> Table:
+        baseline_bins = self.bins[self.baseline.policy]
+        rows = [
+            [
+                policy,
+                *(ratio for label, part in parts.items() for ratio in _ratios(part, baseline_bins[label])),
+            ]
+            for policy, parts in self.bins.items()
+        ]
+        return Table(
+            ["Normalised", *(f"{b} {kind}" for b in baseline_bins for kind in ("mean", "p95"))], rows
+        )
+
+    def print(self) -> None:
+        say(f"{describe_trace(self.name, self.trace)}\n{self.setting()}\n")
+        print_table(*self.overall_table())
+        if len(self.runs) > 1:
+            say("")
+            print_table(*self.by_bin_table())
+        say("\n".join(["", self.legend(), *self.caveats()]))
+
+
+def _figures(run: Run, baseline: Run) -> dict[str, float]:
+    return {
+        "mean_cct_s": run.mean_cct_s,
+        "p95_cct_s": run.p95_cct_s,
+        "normalised_mean_cct": _ratio(run.mean_cct_s, baseline.mean_cct_s),
+        "normalised_p95_cct": _ratio(run.p95_cct_s, baseline.p95_cct_s),
+    }
+
+
+def _ratio(seconds: float, baseline_s: float) -> float:
+    # A few bytes on a fast link, late in a trace, take less time than the clock can tell.
+    return seconds / baseline_s if baseline_s > 0 else 1.0
+
+
+def _ratios(run: Run, baseline: Run) -> list[str]:
+    means, tails = _ratio(run.mean_cct_s, baseline.mean_cct_s), _ratio(run.p95_cct_s, baseline.p95_cct_s)
+    return [f"{means:.2f}", f"{tails:.2f}"]

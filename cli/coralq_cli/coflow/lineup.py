@@ -1,0 +1,78 @@
+"""From a command's flags to the policies that it runs."""
+
+from collections.abc import Sequence
+from contextlib import ExitStack
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import NamedTuple
+
+from coralq_cli.coflow.options import parse_thresholds
+from coralq_emulation.fabric import Fabric
+from coralq_emulation.policies import POLICY_NAMES, SHIPPED, Policy, named_policy
+from coralq_emulation.thresholds import FixedThresholds
+from coralq_emulation.traces.model import Trace
+from coralq_emulation.tuned import load_tuned
+from coralq_workloads.errors import CoralQError
+
+
+class _Fixed(NamedTuple):
+    discipline: str
+    flag: str
+
+
+_FIXED = {"static": _Fixed("sent", "--thresholds"), "progress": _Fixed("progress", "--progress-thresholds")}
+
+
+@dataclass
+class Lineup:
+    """Makes policies by name. `vectors` maps `static` or `progress` to a list of sizes, or to a file."""
+
+    fabric: Fabric
+    vectors: dict[str, str | None] = field(default_factory=dict)
+    model: Path | None = None
+    server: str | None = None
+    _trained_on: dict[str, Sequence[str]] = field(default_factory=dict, init=False)
+
+    def policies(self, names: Sequence[str], connections: ExitStack) -> list[Policy]:
+        """The named policies, or all. One that a flag configures runs even if it is not named."""
+        if self.model and self.server:
+            raise CoralQError("Give --model or --server, not both: the daemon chooses its own policy.")
+        configured = [name for name, vector in self.vectors.items() if vector is not None]
+        if self.model or self.server:
+            configured.append("mdrl")
+        return [
+            self._policy(name, connections) for name in dict.fromkeys([*(names or POLICY_NAMES), *configured])
+        ]
+
+    def trained_on(self, trace: Trace) -> list[str]:
+        """Which of the policies made so far learned from this trace."""
+        fingerprint = trace.fingerprint()
+        return [name for name, fingerprints in self._trained_on.items() if fingerprint in fingerprints]
+
+    def _policy(self, name: str, connections: ExitStack) -> Policy:
+        if name in _FIXED:
+            source, self._trained_on[name] = fixed_thresholds(name, self.vectors.get(name), self.fabric)
+            return Policy(name, source, _FIXED[name].discipline)
+        if name != "mdrl":
+            return named_policy(name, self.fabric)
+        if self.server:
+            from coralq_proto.coflow_client import CoflowClient
+
+            client = connections.enter_context(CoflowClient(self.server))
+            self._trained_on[name] = client.trained_on()
+            return Policy(name, client)
+        from coralq_emulation.mdrl.actor import load_actor
+
+        actor = load_actor(self.model)
+        self._trained_on[name] = actor.card.trained_on
+        return Policy(name, actor)
+
+
+def fixed_thresholds(name: str, vector: str | None, fabric: Fabric) -> tuple[FixedThresholds, Sequence[str]]:
+    """The thresholds of `static` or `progress`, and the fingerprints of the traces they were tuned on."""
+    if vector is not None and not vector.endswith(".json"):
+        return FixedThresholds(parse_thresholds(vector, _FIXED[name].flag)), ()
+    tuned = load_tuned(SHIPPED / f"{name}.json" if vector is None else Path(vector))
+    if tuned.discipline != _FIXED[name].discipline:
+        raise CoralQError(f"{vector}: it was not tuned for `{name}`. Search again with --policy {name}.")
+    return tuned.source(fabric.step_bytes), tuned.trained_on

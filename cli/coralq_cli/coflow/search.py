@@ -1,0 +1,71 @@
+"""`coralq coflow search`."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from coralq_cli.coflow.options import (
+    PAPER_LINK_MBIT,
+    FabricModel,
+    LinkMbit,
+    Perturb,
+    Seed,
+    Slack,
+    Step,
+    TrainingTraces,
+    make_fabric,
+)
+from coralq_cli.options import Json
+from coralq_cli.output import print_json, progress_bar, say, warn
+from coralq_emulation.fabric import LEARNING_SLACK, Fabric
+from coralq_emulation.units import MB
+from coralq_workloads.errors import CoralQError
+from coralq_workloads.files import check_writable
+
+
+def search(
+    out: Annotated[Path, typer.Option(metavar="OUT.json", help="The file to write.")],
+    trace_files: TrainingTraces = None,
+    policy: Annotated[str, typer.Option(metavar="P", help="static or progress.")] = "static",
+    generations: Annotated[int, typer.Option(min=0, help="Each one simulates a trace six times.")] = 200,
+    perturb: Perturb = True,
+    fabric_model: FabricModel = "physical",
+    link_mbit: LinkMbit = PAPER_LINK_MBIT,
+    step: Step = Fabric.step_s,
+    slack: Slack = LEARNING_SLACK,
+    seed: Seed = 0,
+    as_json: Json = False,
+) -> None:
+    """Find the fixed thresholds with the lowest mean CCT.
+
+    Example: coralq coflow search trace.txt --out thresholds.json
+    """
+    from coralq_emulation.curriculum import Curriculum
+    from coralq_emulation.documents import write_document
+    from coralq_emulation.search import search_thresholds
+    from coralq_emulation.traces.text import read_trace
+
+    if policy not in ("static", "progress"):
+        raise CoralQError(f"--policy {policy}: only static and progress have fixed thresholds to search for.")
+    if out.suffix != ".json":
+        raise CoralQError(f"{out}: --thresholds knows a file by its ending. Give a name that ends in .json.")
+    check_writable(out)
+    fabric = make_fabric(fabric_model, link_mbit, step, slack)
+    curriculum = Curriculum([read_trace(path, warn) for path in trace_files or []], perturb)
+    with progress_bar("Searching") as progress:
+        tuned = search_thresholds(
+            curriculum,
+            fabric,
+            "sent" if policy == "static" else "progress",
+            generations=generations,
+            seed=seed,
+            progress=progress,
+        )
+    write_document(out, tuned)
+    if as_json:
+        print_json({"file": str(out), "synthetic": not trace_files, **tuned.model_dump()})
+    else:
+        say(f"Thresholds in MB: {','.join(f'{size / MB:.4g}' for size in tuned.thresholds_bytes)}")
+        say(f"Speed-up over Aalo on {curriculum.describe_validation()}: {tuned.speedup_over_aalo:.2f}×")
+        say(f"Wrote {out}")

@@ -1,0 +1,44 @@
+"""The traces that a search or a training run learns from."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from coralq_emulation.traces.generate import heavy_tailed_trace, perturbed_trace
+from coralq_emulation.traces.model import Trace
+
+# Far above the seeds that people give `coralq coflow generate`, so that what they test on is unseen.
+_VALIDATION_SEEDS = 1 << 40
+_TRAINING_SEEDS = 1 << 41
+
+
+@dataclass(frozen=True)
+class Curriculum:
+    """Endless perturbed copies of `originals`, or synthetic traces if there are none.
+
+    Without `perturb`, it is the originals themselves, both for training and for validation, as in the paper.
+    """
+
+    originals: Sequence[Trace] = ()
+    perturb: bool = True
+
+    def training_trace(self, seed: int, number: int) -> Trace:
+        return self._trace(number, _TRAINING_SEEDS + (seed << 24) + number)
+
+    def validation_traces(self, count: int) -> list[Trace]:
+        if self.originals and not self.perturb:
+            return list(self.originals)
+        return [self._trace(number, _VALIDATION_SEEDS + number) for number in range(count)]
+
+    def describe_validation(self) -> str:
+        if not self.originals:
+            return "synthetic validation traces"
+        return "perturbed validation traces" if self.perturb else "the training traces themselves"
+
+    def fingerprints(self) -> tuple[str, ...]:
+        return tuple(trace.fingerprint() for trace in self.originals)
+
+    def _trace(self, number: int, seed: int) -> Trace:
+        if not self.originals:
+            return heavy_tailed_trace(seed)
+        original = self.originals[number % len(self.originals)]
+        return perturbed_trace(original, seed) if self.perturb else original

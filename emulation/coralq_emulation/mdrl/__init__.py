@@ -1,0 +1,1 @@
+"""M-DRL: an actor network that chooses the thresholds, and how it is trained."""

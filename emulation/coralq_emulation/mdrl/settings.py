@@ -1,0 +1,86 @@
+"""The settings of a training run, and the two presets."""
+
+from collections.abc import Mapping
+from typing import Literal
+
+from pydantic import BaseModel, ConfigDict, ValidationError
+
+from coralq_workloads.errors import CoralQError
+
+
+class Settings(BaseModel):
+    """The defaults are the preset `default`. Steps count over all environments."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid")
+
+    algorithm: Literal["ddpg", "td3"] = "ddpg"
+    reward: Literal["paper", "exact", "regret"] = "regret"
+    seed: int = 0
+    steps: int = 240_000
+    checkpoint_steps: int = 24_000
+    validation_traces: int = 20
+    environments: int = 8
+
+    # Whether the actor corrects the tuned fixed vector. If not, it starts at random and spans the full range.
+    residual: bool = True
+    reach_decades: float = 0.6
+    action_penalty: float = 0.02  # Holds a threshold at the tuned one where the critic sees no difference.
+    hidden: tuple[int, ...] = (64, 64)
+
+    gamma: float = 0.9
+    tau: float = 0.01
+    batch_size: int = 256
+    buffer_size: int = 200_000
+    steps_per_update: int = 16
+    actor_learning_rate: float = 1e-4
+    critic_learning_rate: float = 1e-3
+    critic_only_steps: int = 24_000
+
+    # Ornstein-Uhlenbeck noise on the action: its standard deviation, its pull back to 0 in a step, its decay.
+    noise: float = 0.3
+    noise_theta: float = 0.05
+    noise_half_life_steps: int = 300_000
+
+
+PRESETS = {
+    "default": Settings(),
+    "paper": Settings(
+        reward="paper",
+        steps=40_000,
+        checkpoint_steps=4_000,
+        validation_traces=10,
+        environments=1,
+        residual=False,
+        reach_decades=3.5,
+        action_penalty=0,
+        hidden=(600, 600),
+        gamma=0.99,
+        tau=0.001,
+        batch_size=32,
+        buffer_size=10_000,
+        steps_per_update=1,
+        actor_learning_rate=1e-4,
+        critic_learning_rate=1e-3,
+        critic_only_steps=0,
+        noise=0.37,  # The σ = 0.2 and θ = 0.15 of the DDPG paper, which M-DRL follows.
+        noise_theta=0.15,
+        noise_half_life_steps=10_000,
+    ),
+}
+
+
+def make_settings(preset: str, changes: Mapping[str, object]) -> Settings:
+    """A preset with some settings changed. Values may be text, as they come from a command line."""
+    if preset not in PRESETS:
+        raise CoralQError(f"{preset!r} is not a preset. Choose {' or '.join(PRESETS)}.")
+    for name in changes:
+        if name not in Settings.model_fields:
+            raise CoralQError(f"{name!r} is not a setting. Choose from {', '.join(Settings.model_fields)}.")
+    values = {**PRESETS[preset].model_dump(), **changes}
+    if isinstance(values["hidden"], str):
+        values["hidden"] = values["hidden"].split(",")
+    try:
+        return Settings.model_validate(values)
+    except ValidationError as error:
+        problem = error.errors()[0]
+        raise CoralQError(f"{problem['loc'][0]} is {problem['input']!r}. {problem['msg']}.") from None

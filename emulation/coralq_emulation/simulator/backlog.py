@@ -1,0 +1,23 @@
+"""The work that the active coflows have left, port by port."""
+
+import numpy as np
+
+from coralq_emulation.simulator.flows import ports_of, tally_remaining
+from coralq_emulation.simulator.state import Floats, Integers, State, entry_point
+
+
+def backlog_s(state: State) -> tuple[Integers, Floats]:
+    active = np.sort(state.active[: state.clock[0]["active"]])
+    backlog = np.zeros((active.size, state.send.free.size + state.receive.free.size))
+    _fill(state, active, backlog)
+    return active, backlog
+
+
+@entry_point
+def _fill(state: State, coflows: Integers, backlog: Floats) -> None:
+    for row in range(coflows.size):
+        tally_remaining(state, coflows[row])
+        for port in ports_of(state.send, coflows[row]):
+            backlog[row, port] = state.send.load[port] / state.capacity
+        for port in ports_of(state.receive, coflows[row]):
+            backlog[row, state.send.free.size + port] = state.receive.load[port] / state.capacity

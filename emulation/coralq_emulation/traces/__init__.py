@@ -1,0 +1,1 @@
+"""Coflow traces: the type, the file format, generators and the size bins."""

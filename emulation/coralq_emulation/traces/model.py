@@ -1,0 +1,114 @@
+"""A trace is a fabric's number of ports, and the coflows that arrive at it."""
+
+import hashlib
+import math
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from coralq_workloads.errors import CoralQError
+
+# Beyond these, a float no longer tells one byte, or one millisecond, from the next.
+MAX_FLOW_BYTES = 2**50
+MAX_ARRIVAL_S = 1e10
+MAX_INTEGER = 2**63 - 1
+
+
+def _frozen_integers(values: ArrayLike) -> NDArray[np.int64]:
+    array = np.array(values, dtype=np.int64)
+    array.flags.writeable = False
+    return array
+
+
+@dataclass(frozen=True, eq=False, init=False)
+class Coflow:
+    """One shuffle. It is complete when its last flow is.
+
+    `flow_bytes[r, m]` goes from port `mappers[m]` to port `reducers[r]`; 0 means that there is no such flow.
+    The constructor rounds sizes to whole bytes and broadcasts them, so one number makes all flows equal.
+    """
+
+    id: int
+    arrival_s: float
+    mappers: NDArray[np.int64]
+    reducers: NDArray[np.int64]
+    flow_bytes: NDArray[np.int64]
+
+    def __init__(
+        self, id: int, arrival_s: float, mappers: ArrayLike, reducers: ArrayLike, flow_bytes: ArrayLike
+    ) -> None:
+        senders, receivers = _frozen_integers(mappers), _frozen_integers(reducers)
+        sizes = np.rint(np.asarray(flow_bytes, dtype=np.float64))
+        if not 0 <= id <= MAX_INTEGER:
+            raise CoralQError(f"coflow {id}: an id must be a whole number from 0 to 2**63 - 1.")
+        if not 0 <= arrival_s <= MAX_ARRIVAL_S:
+            raise CoralQError(f"coflow {id}: the arrival must be from 0 to {MAX_ARRIVAL_S:g} s.")
+        if senders.ndim != 1 or receivers.ndim != 1 or not senders.size or not receivers.size:
+            raise CoralQError(f"coflow {id}: give a list of mappers and a list of reducers, neither empty.")
+        try:
+            sizes = np.broadcast_to(sizes, (receivers.size, senders.size))
+        except ValueError:
+            raise CoralQError(f"coflow {id}: give a row of sizes per reducer, a column per mapper.") from None
+        if not (sizes.min() >= 0 and 0 < sizes.max() <= MAX_FLOW_BYTES):
+            raise CoralQError(f"coflow {id}: flows must have 0 to 2**50 bytes, and one of them more than 0.")
+        object.__setattr__(self, "id", int(id))
+        object.__setattr__(self, "arrival_s", float(arrival_s))
+        object.__setattr__(self, "mappers", senders)
+        object.__setattr__(self, "reducers", receivers)
+        object.__setattr__(self, "flow_bytes", _frozen_integers(sizes))
+
+    @property
+    def width(self) -> int:
+        """The number of flows."""
+        return int(np.count_nonzero(self.flow_bytes))
+
+    @property
+    def total_bytes(self) -> int:
+        return int(self.flow_bytes.sum(dtype=np.float64))
+
+    @property
+    def bottleneck_bytes(self) -> int:
+        """The most that one port sends or receives. Over the link rate, it is the least possible CCT."""
+        most = 0.0
+        for ports, axis in ((self.mappers, 0), (self.reducers, 1)):
+            loads = self.flow_bytes.sum(axis, dtype=np.float64)
+            if len(set(ports.tolist())) < ports.size:
+                loads = np.bincount(np.unique(ports, return_inverse=True)[1], loads)
+            most = max(most, loads.max())
+        return int(most)
+
+
+@dataclass(frozen=True, eq=False, init=False)
+class Trace:
+    """Coflows on ports 0 to `ports` - 1. The constructor sorts them by arrival; ties keep their order."""
+
+    ports: int
+    coflows: tuple[Coflow, ...]
+
+    def __init__(self, ports: int, coflows: Iterable[Coflow]) -> None:
+        ordered = tuple(sorted(coflows, key=lambda coflow: coflow.arrival_s))
+        if not ordered:
+            raise CoralQError("A trace needs at least one coflow.")
+        if len({coflow.id for coflow in ordered}) < len(ordered):
+            raise CoralQError("Two coflows of the trace have the same id. Give each its own.")
+        for coflow in ordered:
+            used = np.concatenate([coflow.mappers, coflow.reducers])
+            if used.min() < 0 or used.max() >= ports:
+                raise CoralQError(f"coflow {coflow.id}: its ports must be from 0 to {ports - 1}.")
+        object.__setattr__(self, "ports", int(ports))
+        object.__setattr__(self, "coflows", ordered)
+
+    @property
+    def total_bytes(self) -> int:
+        return sum(coflow.total_bytes for coflow in self.coflows)
+
+    def fingerprint(self) -> str:
+        """A hash of the content, by which a policy's card recognises the traces that it was trained on."""
+        digest = hashlib.sha256(str(self.ports).encode())
+        for coflow in self.coflows:
+            digest.update(f"|{math.floor(coflow.arrival_s * 1000 + 0.5)}|{coflow.mappers.size}|".encode())
+            for values in (coflow.mappers, coflow.reducers, coflow.flow_bytes):
+                digest.update(values.astype("<i8").tobytes())
+        return digest.hexdigest()[:16]
