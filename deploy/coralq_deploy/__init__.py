@@ -1,0 +1,1 @@
+"""What a site installs beside the daemon, and a private Slurm cluster to try it on."""
