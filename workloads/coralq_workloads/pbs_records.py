@@ -1,0 +1,167 @@
+"""One line of a PBS Pro, OpenPBS or Torque accounting log: `date time;type;id;text`."""
+
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+# grep puts a file name before the date, and editors a byte-order mark.
+_LINE = re.compile(r"[^;]*?(\d\d?/\d\d?/\d{4} \d\d?:\d\d:\d\d)(?:\.\d+)?;(\w);([^;]*);(.*)", re.DOTALL)
+# A bare value runs up to the next key, because job names are never quoted.
+_PAIR = re.compile(r"""([A-Za-z_][\w.-]*)=(?:"([^"]*)"(?!\S)|'([^']*)'(?!\S)|(\S*(?: +[^\s=]+(?!\S))*))""")
+_JOB_NAME = re.compile(r"(?:^| )jobname=(.*?)(?: Exit_status=\S*)? queue=\S* ctime=", re.DOTALL)
+_DURATION = re.compile(r"(?:(?:(?:(\d+):)?(\d+):)?(\d+):)?(\d+)(?:\.\d*)?", re.ASCII)
+_FREE_TEXT = frozenset("AC")
+_KILLED_AT_LIMIT = frozenset({-11, -29})  # Torque's and PBS Pro's exit status.
+_TERMINATED = frozenset({143, 265, 271})  # SIGTERM or SIGKILL: the limit, or qdel.
+
+
+@dataclass(frozen=True)
+class PbsRecord:
+    """A record. `kind` is Q (queued), S (started), E (ended), R (rerun), D (deleted), A (aborted) and so on.
+
+    `logged_at` is the server's local time, as text. The properties' times are epoch seconds. A property is
+    None, or an empty string, where the record does not say.
+    """
+
+    logged_at: str
+    kind: str
+    job_id: str
+    fields: Mapping[str, str]
+
+    @property
+    def is_job(self) -> bool:
+        """False for an array's parent (`7[]`), a reservation (`R7`, `S7`) and a licence record."""
+        return self.job_id[:1].isdigit() and "[]" not in self.job_id.partition(".")[0]
+
+    @property
+    def user(self) -> str:
+        return self.fields.get("user") or self.fields.get("owner", "").partition("@")[0]
+
+    @property
+    def account(self) -> str:
+        project = self.fields.get("project", "")
+        return self.fields.get("account") or ("" if project == "_pbs_project_default" else project)
+
+    @property
+    def name(self) -> str:
+        return self.fields.get("jobname", "")
+
+    @property
+    def queue(self) -> str:
+        return self.fields.get("queue", "")
+
+    @property
+    def submit_s(self) -> int | None:
+        return self._positive("ctime") or self._positive("qtime")
+
+    @property
+    def eligible_s(self) -> int | None:
+        return self._positive("etime")
+
+    @property
+    def start_s(self) -> int | None:
+        return self._positive("start")
+
+    @property
+    def end_s(self) -> int | None:
+        return self._positive("end")
+
+    @property
+    def request_s(self) -> int | None:
+        return parse_walltime(self.fields.get("Resource_List.walltime", ""))
+
+    @property
+    def runtime_s(self) -> int | None:
+        """How long the job held its processors: from start to end, else the walltime that it used."""
+        if self.start_s and self.end_s and self.end_s >= self.start_s:
+            return self.end_s - self.start_s
+        return parse_walltime(self.fields.get("resources_used.walltime", ""))
+
+    @property
+    def processors(self) -> int | None:
+        """The size asked for, else the size given."""
+        asked = {key.removeprefix("Resource_List."): value for key, value in self.fields.items()}
+        # Torque can say ncpus=1 beside nodes=1:ppn=4, so a node specification comes first.
+        nodes = asked.get("nodes", "") if "ppn=" in asked.get("nodes", "") else asked.get("nodect", "")
+        return (
+            ("ppn=" in nodes and _chunks(nodes, "ppn"))
+            or self._positive("Resource_List.ncpus")
+            or _chunks(asked.get("select", ""), "ncpus")
+            or self._positive("Resource_List.procs")
+            or _slots(self.fields.get("exec_host", ""))
+            or _chunks(asked.get("nodes", ""), "ppn")
+            or self._positive("resources_used.ncpus")
+        )
+
+    @property
+    def exit_status(self) -> int | None:
+        return _integer(self.fields.get("Exit_status", ""))
+
+    @property
+    def state(self) -> str:
+        """How an E record's job ended, in Slurm's words: COMPLETED, TIMEOUT, CANCELLED or FAILED."""
+        status, request = self.exit_status, self.request_s
+        if not status:
+            return "COMPLETED"
+        if status in _KILLED_AT_LIMIT or (request and (self.runtime_s or 0) >= request):
+            return "TIMEOUT"
+        return "CANCELLED" if status in _TERMINATED else "FAILED"
+
+    def _positive(self, key: str) -> int | None:
+        value = _integer(self.fields.get(key, ""))
+        return value if value and value > 0 else None
+
+
+def parse_record(line: str) -> PbsRecord | None:
+    """Return the line's record, or None if it is not one. It never raises."""
+    match = _LINE.fullmatch(line.strip())
+    if not match:
+        return None
+    logged_at, kind, job_id, text = match.groups()
+    fields: dict[str, str] = {}
+    if kind not in _FREE_TEXT:
+        # The name is taken out first, so that `jobname=a user=root` cannot change the user.
+        if name := _JOB_NAME.search(text):
+            fields["jobname"] = name[1]
+            text = text[: name.start()] + text[name.end(1) :]
+        for key, *spellings in _PAIR.findall(text):
+            fields.setdefault(key, "".join(spellings))
+    return PbsRecord(logged_at, kind, job_id, fields)
+
+
+def parse_walltime(text: str) -> int | None:
+    """Read `[[[days:]hours:]minutes:]seconds`."""
+    match = _DURATION.fullmatch(text) if len(text) < 32 else None
+    if not match:
+        return None
+    return sum(int(part or 0) * unit for part, unit in zip(match.groups(), (86400, 3600, 60, 1), strict=True))
+
+
+def _integer(text: str) -> int | None:
+    return int(text) if re.fullmatch(r"-?\d{1,18}", text, re.ASCII) else None
+
+
+def _chunks(specification: str, key: str) -> int:
+    """Count the processors in `2:ncpus=8+1:ncpus=4`, or in `2:ppn=8+node7:ppn=4`."""
+    total = 0
+    for chunk in filter(None, specification.partition("#")[0].split("+")):
+        first, *rest = chunk.split(":")
+        each = next(
+            (part.removeprefix(f"{key}=") for part in (first, *rest) if part.startswith(f"{key}=")), "1"
+        )
+        total += (_integer(first) or 1) * (_integer(each) or 0)
+    return max(total, 0)
+
+
+def _slots(exec_host: str) -> int:
+    """Count the processors in `a/0+a/1`, `a/0*8` or `a/0-3,7`."""
+    total = 0
+    for host in filter(None, exec_host.split("+")):
+        slots, star, times = host.rpartition("/")[2].partition("*")
+        if star:
+            total += _integer(times) or 0
+            continue
+        for span in slots.split(","):
+            first, _, last = span.partition("-")
+            total += (_integer(last) or 0) - (_integer(first) or 0) + 1 if _integer(last) else 1
+    return max(total, 0)
