@@ -1,0 +1,27 @@
+"""pyslurm's names and units on top of Slurm's commands: `import coralq_slurm as pyslurm`.
+
+It needs no compiler, no libslurm and nothing outside the standard library. docs/shim.md lists what it covers.
+"""
+
+from coralq_slurm import db
+from coralq_slurm.errors import PyslurmError, RPCError
+from coralq_slurm.jobs import Job, Jobs
+from coralq_slurm.legacy import job
+from coralq_slurm.resources import Node, Nodes, Partition, Partitions, Reservation, Reservations
+from coralq_slurm.submission import JobSubmitDescription
+
+__all__ = [
+    "Job",
+    "JobSubmitDescription",
+    "Jobs",
+    "Node",
+    "Nodes",
+    "Partition",
+    "Partitions",
+    "PyslurmError",
+    "RPCError",
+    "Reservation",
+    "Reservations",
+    "db",
+    "job",
+]
