@@ -1,0 +1,1 @@
+"""The daemon's dealings with Slurm and PBS: modes, the hooks' socket, and following jobs."""

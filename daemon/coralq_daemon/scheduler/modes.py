@@ -1,0 +1,152 @@
+"""What each mode may do to a job, and when it may not. Nothing here calls Slurm."""
+
+import math
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Literal
+
+from coralq_slurm import Job, Partition, values
+
+Mode = Literal["advisory", "priority", "soft-limit"]
+
+SOFT_LIMIT_OPTION = "time_min_as_soft_limit"
+_SOFT_LIMIT_SINCE = (23, 11)
+# As in the replay's `boost`: a job this short gains the whole window, and one of a day or more gains nothing.
+_SHORTEST_S = 10.0
+_DAY_S = 86400.0
+_FEWEST_POINTS = 10
+LARGEST_FACTOR = 2147483645
+# A soft limit is withdrawn this long before it could carry a job into a reservation, which leaves time for
+# a long queue or a restart of the daemon.
+_RESERVATION_MARGIN_S = 3600
+
+
+@dataclass(frozen=True)
+class Cluster:
+    """Slurm's configuration at one moment. `reserved` gives each partition's reservations as (start, end)."""
+
+    config: Mapping[str, str] = field(default_factory=dict)
+    partitions: Mapping[str, Partition] = field(default_factory=dict)
+    reserved: Mapping[str, Sequence[tuple[float, float]]] = field(default_factory=dict)
+
+    @property
+    def version(self) -> tuple[int, ...]:
+        return tuple(map(int, re.findall(r"\d+", self.config.get("SLURM_VERSION", ""))[:2]))
+
+    @property
+    def has_soft_limits(self) -> bool:
+        # Older versions accept the option, and ignore it.
+        options = self.config.get("SchedulerParameters", "").lower().split(",")
+        return self.version >= _SOFT_LIMIT_SINCE and SOFT_LIMIT_OPTION in options
+
+    @property
+    def has_accounting(self) -> bool:
+        return self.config.get("AccountingStorageType", "").endswith("slurmdbd")
+
+    @property
+    def max_age_s(self) -> int:
+        return values.seconds(self.config.get("PriorityMaxAge")) or 0
+
+    @property
+    def points_per_second(self) -> float:
+        """What a second of waiting adds to a job's priority."""
+        weight = values.integer(self.config.get("PriorityWeightAge")) or 0
+        return weight / self.max_age_s if self.max_age_s else 0.0
+
+    def partitions_of(self, requested: str | None) -> list[str]:
+        """A job may name several partitions, or leave the choice to the default."""
+        return values.words(requested) or [name for name, p in self.partitions.items() if p.is_default]
+
+
+def why_unsafe(mode: Mode, window_s: float, cluster: Cluster) -> str | None:
+    """Say why this cluster cannot run `mode`, and what would let it."""
+    config = cluster.config
+    if mode == "soft-limit":
+        if cluster.version < _SOFT_LIMIT_SINCE:
+            return (
+                f"Slurm {config.get('SLURM_VERSION')} has no soft limits, and would kill jobs at their "
+                "estimates. Upgrade to 23.11 or later, or use priority mode."
+            )
+        if not cluster.has_soft_limits:
+            return (
+                f"Without {SOFT_LIMIT_OPTION}, Slurm would kill jobs at their estimates. "
+                "Add it to SchedulerParameters in slurm.conf."
+            )
+        if config.get("SchedulerType") != "sched/backfill":
+            return "Only the backfill scheduler uses soft limits. Set SchedulerType=sched/backfill."
+    if mode == "priority":
+        if config.get("PriorityType") != "priority/multifactor":
+            return "Only multifactor priority uses site factors. Set PriorityType=priority/multifactor."
+        if not config.get("PrioritySiteFactorPlugin", "none").endswith("none"):
+            return "PrioritySiteFactorPlugin already owns the site factor. Remove it, or use another mode."
+        if window_s > cluster.max_age_s / 2:
+            return (
+                f"The window of {window_s / 3600:g} h is over half of PriorityMaxAge, where ageing stops, so "
+                "long jobs could starve. Shorten the window, or raise PriorityMaxAge."
+            )
+        if cluster.points_per_second * window_s < _FEWEST_POINTS:
+            return (
+                f"Waiting through the whole window earns under {_FEWEST_POINTS} priority points, which is too "
+                "few to rank by. Raise PriorityWeightAge."
+            )
+    return None
+
+
+@dataclass(frozen=True)
+class Policy:
+    """The mode in force. With `only` empty it covers every partition; elsewhere jobs get advice alone."""
+
+    mode: Mode = "advisory"
+    window_s: float = 0.0
+    only: frozenset[str] = frozenset()
+    cluster: Cluster = field(default_factory=Cluster)
+
+    def mode_for(self, requested: str | None) -> Mode:
+        partitions = self.cluster.partitions_of(requested)
+        covered = not self.only or (partitions and self.only.issuperset(partitions))
+        return self.mode if covered else "advisory"
+
+    def factor(self, rank_s: float, base: int = 0) -> int:
+        """The points to add to a site factor of `base`: the job's head start, priced as ageing."""
+        length = math.log(max(rank_s, _SHORTEST_S) / _SHORTEST_S) / math.log(_DAY_S / _SHORTEST_S)
+        points = round(self.cluster.points_per_second * self.window_s * (1 - length))
+        return max(0, min(points, LARGEST_FACTOR - max(base, 0)))
+
+    def asked_limit(self, job: Job, marked_limit: int | None) -> int | None:
+        """The job's limit, if it is known to have one of its own.
+
+        Slurm shows MaxTime for a job with no limit in a partition with no DefaultTime. Only the submission
+        hook, through the mark, can tell that job from one that asked for MaxTime.
+        """
+        for name in self.cluster.partitions_of(job.partition):
+            partition = self.cluster.partitions.get(name)
+            if partition and not partition.default_time and job.time_limit == partition.max_time:
+                return job.time_limit if job.time_limit == marked_limit else None
+        return job.time_limit
+
+    def why_no_soft_limit(self, job: Job, limit_min: int | None, now_s: float) -> str | None:
+        """Name the hazard that a soft limit holds for this job, even on a cluster that has them."""
+        if job.heterogeneous_id:
+            return "heterogeneous"  # Its limit would be cut to the estimate.
+        if job.deadline:
+            return "deadline"  # Its limit would be cut to fit the deadline.
+        if limit_min is None:
+            return "no-limit"  # It would outlive MaxTime.
+        if job.reservation:
+            return "reservation"
+        latest_end_s = now_s + limit_min * 60 + _RESERVATION_MARGIN_S
+        for name in self.cluster.partitions_of(job.partition):
+            if name not in self.cluster.partitions:
+                return "unknown-partition"
+            if limit_min > (self.cluster.partitions[name].max_time or math.inf):
+                return "above-max-time"  # It would be allowed to run.
+            if any(start < latest_end_s and end > now_s for start, end in self.cluster.reserved.get(name, ())):
+                return "reservation"  # It would run into it.
+        return None
+
+
+def soft_limit_minutes(upper_s: float, limit_min: int) -> int | None:
+    """The soft limit, or None where it would be no shorter than the hard one."""
+    minutes = max(1, math.ceil(upper_s / 60))
+    return minutes if minutes < limit_min else None
