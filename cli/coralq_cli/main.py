@@ -4,6 +4,7 @@ import sys
 
 import typer
 
+from coralq_cli.coflow.app import app as coflow_app
 from coralq_cli.commands import demo, estimate, evaluate, generate, inspect_log, replay, serve, status, train
 from coralq_cli.output import warn
 from coralq_workloads.errors import CoralQError
@@ -24,6 +25,7 @@ app.command()(generate.generate)
 app.command()(serve.serve)
 app.command()(estimate.estimate)
 app.command()(status.status)
+app.add_typer(coflow_app, name="coflow")
 
 
 def main() -> None:
