@@ -1,5 +1,8 @@
 """A replay's result: when each job started, the figures that sum it up, and its CSV form."""
 
+import heapq
+from bisect import bisect
+from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -12,6 +15,7 @@ from coralq_workloads.table import Workload
 
 _SLOWDOWN_BOUND_S = 10.0
 _WIDE_SHARE = 0.25
+_Range = tuple[int, int]  # The first processor, and the one after the last.
 
 
 @dataclass(frozen=True)
@@ -71,10 +75,73 @@ class Schedule:
             wait_s=self.wait_s,
             runtime_s=self.workload.clipped_runtime_s,
             estimate_s=self.estimate_s,
+            name=self.workload.jobs["name"],
         )
 
     def to_csv(self, path: str | Path) -> None:
         write_csv(self.to_frame(), path)
+
+    def to_evalys(self, path: str | Path) -> None:
+        """Write the CSV that evalys reads, which is Batsim's. Jobs take the lowest free processors."""
+        jobs, runtime = self.workload.jobs, self.workload.clipped_runtime_s
+        allocated = [""] * len(jobs)
+        for row, ranges in place(self, np.arange(len(jobs))):
+            allocated[row] = " ".join(
+                f"{low}-{end - 1}" if end - low > 1 else str(low) for low, end in ranges
+            )
+        table = {
+            "job_id": jobs["job_id"],
+            "workload_name": Path(self.workload.name).name,
+            "submission_time": jobs["submit_s"],
+            "requested_number_of_resources": jobs["processors"],
+            "requested_time": jobs["request_s"],
+            "success": jobs["state"].isin(["completed", ""]).astype(int),
+            "starting_time": self.start_s,
+            "execution_time": runtime,
+            "finish_time": self.end_s,
+            "waiting_time": self.wait_s,
+            "turnaround_time": self.wait_s + runtime,
+            "stretch": (self.wait_s + runtime) / runtime,
+            "allocated_resources": allocated,
+        }
+        write_csv(pd.DataFrame(table), path)
+
+
+def place(schedule: Schedule, rows: NDArray[np.int64]) -> Iterator[tuple[int, list[_Range]]]:
+    """Give these jobs numbered processors, for drawing. The simulator itself only counts them."""
+    start, end = schedule.start_s, schedule.end_s
+    size = schedule.workload.jobs["processors"].to_numpy()
+    free = [(0, schedule.workload.processors or 0)]
+    running: list[tuple[float, int, list[_Range]]] = []
+    # Among jobs that start together, one too short for the clock to tell has left before the others come.
+    for row in rows[np.lexsort((end[rows] > start[rows], start[rows]))].tolist():
+        while running and running[0][0] <= start[row]:
+            for released in heapq.heappop(running)[-1]:
+                _release(free, *released)
+        taken = _take(free, int(size[row]))
+        heapq.heappush(running, (float(end[row]), row, taken))
+        yield row, taken
+
+
+def _take(free: list[_Range], count: int) -> list[_Range]:
+    taken = []
+    while count:
+        low, end = free.pop(0)
+        if end - low > count:
+            free.insert(0, (low + count, end))
+            end = low + count
+        taken.append((low, end))
+        count -= end - low
+    return taken
+
+
+def _release(free: list[_Range], low: int, end: int) -> None:
+    first = last = bisect(free, (low, end))
+    if last < len(free) and free[last][0] == end:
+        end, last = free[last][1], last + 1
+    if first and free[first - 1][1] == low:
+        low, first = free[first - 1][0], first - 1
+    free[first:last] = [(low, end)]
 
 
 def write_csv(table: pd.DataFrame, path: str | Path) -> None:

@@ -26,6 +26,7 @@ class Run:
         return "EASY++" if self == EASY_PLUS_PLUS else f"{self.policy}, {self.estimator}"
 
 
+BASELINE = Run("easy", "request")
 EASY_PLUS_PLUS = Run("sjbf", "last-two", "steps")
 
 
@@ -60,6 +61,8 @@ class Comparison:
     def summary(self) -> dict[str, Any]:
         learned = any(run.estimator == "dcoral" for run in self.schedules)
         return provenance(self.workload, self.estimators if learned else None) | {
+            "size": self.workload.size,
+            "processors_inferred": self.workload.processors_inferred,
             "window_s": self.window_s,
             "runs": [asdict(run) | asdict(schedule.metrics()) for run, schedule in self.schedules.items()],
         }
@@ -70,6 +73,11 @@ class Comparison:
             for run, schedule in self.schedules.items()
         ]
         write_csv(pd.concat(tables), path)
+
+    def write_evalys(self, paths: Sequence[Path]) -> None:
+        """evalys reads one schedule a file, so this takes a path for each run."""
+        for path, schedule in zip(paths, self.schedules.values(), strict=True):
+            schedule.to_evalys(path)
 
 
 def compare(
@@ -94,7 +102,9 @@ def compare(
 
 def print_comparison(comparison: Comparison) -> None:
     summary = comparison.summary()
-    say(f"{summary['log']}: {summary['jobs']:,} jobs on {summary['processors']:,} processors\n")
+    workload = comparison.workload
+    inferred = " (the peak in use)" * workload.processors_inferred
+    say(f"{workload.name}: {len(workload):,} jobs on {workload.processors:,} {workload.unit}{inferred}\n")
     headers = ["Mean\nwait", "Longest\nwait", "Wide jobs'\nwait", "Bounded\nslowdown", "Utili-\nsation"]
     rows = [
         [

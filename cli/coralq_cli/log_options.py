@@ -1,7 +1,7 @@
 """How every command that takes a log reads it."""
 
 import inspect
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import wraps
 from pathlib import Path
@@ -11,11 +11,26 @@ import typer
 
 from coralq_cli.options import pairs
 from coralq_cli.output import warn
+from coralq_workloads.durations import parse_duration
+from coralq_workloads.errors import CoralQError
+from coralq_workloads.files import check_writable
 
 if TYPE_CHECKING:
     from coralq_workloads import Workload
 
-Log = Annotated[Path, typer.Argument(metavar="LOG", help="A job log in SWF or CSV, plain or compressed.")]
+_SKIPPED_JOBS = ("unfinished", "requeued", "duplicate")
+Log = Annotated[
+    list[Path],
+    typer.Argument(
+        metavar="LOG...",
+        readable=False,  # The reader has better words for that than the parser.
+        help="sacct, jobcomp, PBS, SWF, CSV or Parquet: files, a folder, or - for standard input.",
+    ),
+]
+
+
+def _option(metavar: str, help: str, **settings: Any) -> Any:
+    return typer.Option(metavar=metavar, help=help, show_default=False, **settings)
 
 
 @dataclass(frozen=True)
@@ -23,30 +38,73 @@ class LogReader:
     """Each field is an option of the commands marked with `@reads_logs`."""
 
     processors: Annotated[
-        int | None, typer.Option(metavar="N", min=1, help="The machine's size. Default: what the log says.")
+        int | None, _option("N", "The machine's size. Default: what the log says, or the peak in use.", min=1)
     ] = None
+    size: Annotated[str | None, _option("UNIT", "Count cpus (the default), nodes or gpus.")] = None
+    since: Annotated[str | None, _option("DATE", "Keep jobs that arrived from then on: 2024-01-31.")] = None
+    until: Annotated[str | None, _option("DATE", "Keep jobs that arrived before then.")] = None
+    partition: Annotated[list[str] | None, _option("NAME", "Keep this partition or queue. Repeatable.")] = (
+        None
+    )
+    arrival: Annotated[
+        str, _option("WHEN", "A held job joins the queue when eligible (the default), or at submit.")
+    ] = "eligible"
+    default_request: Annotated[
+        str | None, _option("TIME", "The request of jobs that record none, such as 48h.")
+    ] = None
+    timezone: Annotated[
+        str | None, _option("ZONE", "The cluster's, such as Europe/Oslo. Default: this machine's.")
+    ] = None
+    fields: Annotated[str | None, _option("LIST", "The columns of a log with no header: sacct's -o.")] = None
     column: Annotated[
         list[str] | None,
-        typer.Option(metavar="FIELD=HEADER", help="Where a CSV keeps a field, as in processors=nodes."),
+        _option("FIELD=HEADER", "Where a table keeps a field, as in request_s=limit:min. Repeatable."),
     ] = None
+    dates: Annotated[str | None, _option("FORM", "day-first, month-first or serial, where unclear.")] = None
+    decimal: Annotated[str | None, _option("MARK", "point or comma, where unclear.")] = None
 
-    def inspect(self, log: Path) -> "Workload":
+    def inspect(self, log: Path | Sequence[Path]) -> "Workload":
         """Read a log, whether or not any of its jobs is usable."""
         from coralq_workloads import read_log
 
-        workload = read_log(log, processors=self.processors, columns=pairs(self.column, "--column"))
+        workload = read_log(
+            log,
+            processors=self.processors,
+            columns=pairs(self.column, "--column"),
+            fields=self.fields,
+            size=self.size and self.size.lower(),
+            since=self.since,
+            until=self.until,
+            partitions=self.partition or (),
+            timezone=self.timezone,
+            dates=self.dates,
+            decimal=self.decimal,
+            arrival=self.arrival,
+            default_request_s=parse_duration(self.default_request) if self.default_request else None,
+        )
         for warning in workload.warnings:
             warn(warning)
         return workload
 
-    def read(self, log: Path) -> "Workload":
-        """Read a log to work on, and say what was dropped."""
+    def read(self, log: Path | Sequence[Path]) -> "Workload":
+        """Read a log to work on, and say what was left out."""
         workload = self.inspect(log)
         workload.require_jobs()
-        if workload.dropped:
-            reasons = ", ".join(f"{count:,} {reason}" for reason, count in workload.dropped.items())
+        jobs = {reason: count for reason, count in workload.skipped.items() if reason in _SKIPPED_JOBS}
+        if left_out := {**workload.dropped, **jobs}:
+            reasons = ", ".join(f"{count:,} {reason}" for reason, count in left_out.items())
             warn(f"{workload.name}: using {len(workload):,} jobs; dropped {reasons}.")
         return workload
+
+
+def check_output(path: Path, log: Sequence[Path]) -> None:
+    """Refuse, before the work, an output that cannot be written or that would replace the log."""
+    check_writable(path)
+    if path.is_file() and any(
+        each.exists() and (path.samefile(each) or path.resolve().is_relative_to(each.resolve()))
+        for each in log
+    ):
+        raise CoralQError(f"{path}: this is one of the logs being read. Choose another name.")
 
 
 def reads_logs(command: Callable[..., None]) -> Callable[..., None]:

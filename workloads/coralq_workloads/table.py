@@ -2,7 +2,9 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
+from datetime import datetime
 from typing import Any
+from zoneinfo import ZoneInfo
 
 import numpy as np
 import pandas as pd
@@ -14,14 +16,32 @@ from coralq_workloads.limits import MAX_DURATION_S, MAX_PROCESSORS, MAX_TIME_S
 TEXT_COLUMNS = ("job_id", "user", "name", "account", "queue", "state")
 NUMBER_COLUMNS = ("submit_s", "wait_s", "runtime_s", "request_s", "processors")
 REQUIRED_COLUMNS = ("submit_s", "runtime_s", "request_s", "processors")
+DATED_FROM_S = 1e8  # A time before 1973 counts from the start of its log.
 
 DROP_REASONS = {
     "malformed": "the row could not be read",
+    "other_partition": "in a partition that was not asked for",
+    "outside_dates": "outside the dates asked for",
     "no_submit_time": "no submission time",
     "no_runtime": "never ran, or no runtime recorded",
     "no_request": "no requested time",
-    "no_size": "no number of processors",
+    "no_size": "no processors, or none of the kind that is counted",
     "too_large": "larger than the machine",
+}
+SKIP_REASONS = {
+    "step": "a step of a job",
+    "unfinished": "still waiting or running",
+    "requeued": "a run that was followed by another",
+    "duplicate": "the same job again",
+    "other_record": "a PBS record that ends no job",
+}
+UNITS = {"cpus": "processors", "nodes": "nodes", "gpus": "GPUs"}
+_CURES = {
+    "no_request": "CoralQ corrects users' requested times, so it needs a log that records the requests. "
+    "Where jobs ran under a partition's limit, give that with --default-request.",
+    "too_large": "Give the machine's real size with --processors.",
+    "no_submit_time": "Old jobcomp logs do not record submissions; export the jobs with sacct instead.",
+    "no_size": "Count something else with --size.",
 }
 
 
@@ -43,6 +63,10 @@ class Workload:
     credit: str = ""
     synthetic: bool = False
     epoch_s: float = 0.0  # The Unix time at which `submit_s` is zero.
+    skipped: Mapping[str, int] = field(default_factory=dict)  # Rows that are no further finished job.
+    size: str = "cpus"  # What `processors` counts: cpus, nodes or gpus.
+    processors_inferred: bool = False  # From the peak in use.
+    timezone: str = ""  # The site's, where known.
 
     @classmethod
     def from_table(
@@ -65,7 +89,9 @@ class Workload:
             if count := int((usable & ~passes).sum()):
                 dropped[reason] = count
             usable &= passes.to_numpy()
-        jobs = jobs[usable].sort_values("submit_s", kind="stable", ignore_index=True)
+        rows = np.flatnonzero(usable)
+        rows = rows[np.argsort(jobs["submit_s"].to_numpy()[rows], kind="stable")]
+        jobs = jobs.take(rows).reset_index(drop=True)
         jobs["processors"] = np.ceil(jobs["processors"]).astype(np.int64)
         jobs["wait_s"] = jobs["wait_s"].where(jobs["wait_s"].between(0, MAX_DURATION_S))
         return cls(jobs, processors, name, dropped=dropped)
@@ -78,6 +104,18 @@ class Workload:
         """Runtimes cut at the request, as replay and scoring use them."""
         return np.asarray(np.minimum(self.jobs["runtime_s"], self.jobs["request_s"]), float)
 
+    @property
+    def unit(self) -> str:
+        """The word for what `processors` counts."""
+        return UNITS[self.size]
+
+    def local_time(self, time_s: float) -> datetime | None:
+        """The site's wall clock at a time of the log, or None when the log has no dates."""
+        unix_s = self.epoch_s + time_s
+        if not DATED_FROM_S <= unix_s <= MAX_TIME_S:
+            return None
+        return datetime.fromtimestamp(unix_s, ZoneInfo(self.timezone) if self.timezone else None)
+
     def head(self, count: int) -> "Workload":
         """The first `count` jobs."""
         return replace(self, jobs=self.jobs.head(count))
@@ -86,13 +124,11 @@ class Workload:
         """Refuse a log with no usable job, and say what became of its rows."""
         if len(self):
             return
-        reasons = "; ".join(f"{count:,} with {reason}" for reason, count in self.dropped.items())
-        cure = "Check it with `coralq inspect`."
-        if "no_request" in self.dropped:
-            cure = "CoralQ corrects users' requested times, so it needs a log that records the requests."
-        elif "too_large" in self.dropped:
-            cure = "Give the machine's real size with --processors."
-        raise CoralQError(f"{self.name}: no usable job (dropped: {reasons or 'none'}). {cure}")
+        counts = {**self.dropped, **self.skipped}
+        reasons = ", ".join(f"{count:,} {reason}" for reason, count in counts.items())
+        main = max(_CURES, key=lambda reason: counts.get(reason, 0))
+        cure = _CURES[main] if main in counts else "Check it with `coralq inspect`."
+        raise CoralQError(f"{self.name}: no usable job (left out: {reasons or 'nothing'}). {cure}")
 
 
 def _with_all_columns(table: pd.DataFrame, name: str) -> pd.DataFrame:
@@ -105,4 +141,6 @@ def _with_all_columns(table: pd.DataFrame, name: str) -> pd.DataFrame:
     )
     texts = {column: table[column].astype("str").fillna("") for column in TEXT_COLUMNS}
     numbers = {column: pd.to_numeric(table[column], errors="coerce") for column in NUMBER_COLUMNS}
-    return pd.DataFrame(texts | {column: values.astype(float) for column, values in numbers.items()})
+    return pd.DataFrame(
+        texts | {column: values.astype(float) for column, values in numbers.items()}, copy=False
+    )

@@ -5,11 +5,10 @@ from typing import Annotated
 
 import typer
 
-from coralq_cli.log_options import Log, LogReader, reads_logs
+from coralq_cli.log_options import Log, LogReader, check_output, reads_logs
 from coralq_cli.options import Json, ModelFolder, Quantile
-from coralq_cli.output import print_json
+from coralq_cli.output import print_json, say
 from coralq_workloads.durations import parse_duration
-from coralq_workloads.files import check_writable
 
 
 @reads_logs
@@ -41,6 +40,18 @@ def replay(
     schedule: Annotated[
         Path | None, typer.Option(metavar="OUT.csv", help="Write every job's start in every run.")
     ] = None,
+    schedule_format: Annotated[
+        str, typer.Option(metavar="FORMAT", help="csv, or evalys, which writes one file for each run.")
+    ] = "csv",
+    report: Annotated[
+        Path | None, typer.Option(metavar="OUT.html", help="Write a page on what would be gained and lost.")
+    ] = None,
+    repeats: Annotated[
+        int | None,
+        typer.Option(
+            metavar="N", min=1, help="Replays behind the report's ranges. Default: 5; 3 past 100,000 jobs."
+        ),
+    ] = None,
     as_json: Json = False,
 ) -> None:
     """Replay a log under scheduling policies and runtime estimators.
@@ -48,7 +59,7 @@ def replay(
     Runs each pair of --policy (default: easy) and --estimator (default: request). With neither, runs the
     standard comparison.
 
-    Example: coralq replay site.swf --policy boost --estimator request --estimator dcoral
+    Example: coralq replay jobs.txt --report report.html
     """
     from coralq_backfill_sim import OVERRUN_RULES, POLICIES
     from coralq_cli.comparison import Run, compare, print_comparison, standard_runs
@@ -58,15 +69,31 @@ def replay(
     check_names("estimator", estimator or [], ESTIMATORS)
     check_names("overrun rule", [overrun], OVERRUN_RULES)
     window_s = None if window is None else parse_duration(window, bare_unit_s=1)
-    if schedule:
-        check_writable(schedule)
+    check_names("schedule format", [schedule_format], ["csv", "evalys"])
     named = [Run(p, e, overrun) for p in policy or ["easy"] for e in estimator or ["request"]]
     runs = list(dict.fromkeys(named)) if policy or estimator else standard_runs(overrun)
+    schedules = [schedule] if schedule else []
+    if schedule and schedule_format == "evalys" and len(runs) > 1:
+        schedules = [
+            schedule.parent / f"{schedule.stem}-{run.policy}-{run.estimator}{schedule.suffix}" for run in runs
+        ]
+    for path in filter(None, [*schedules, report]):
+        check_output(path, log)
     estimators = Estimators(model, quantile, server)
     comparison = compare(reader.read(log), runs, estimators, window_s)
-    if schedule:
+    if schedule and schedule_format == "evalys":
+        comparison.write_evalys(schedules)
+    elif schedule:
         comparison.write_schedules(schedule)
-    if as_json:
-        print_json(comparison.summary())
-    else:
+    if not as_json:
         print_comparison(comparison)
+    answer = None
+    if report:
+        from coralq_cli.reports.replay import write_report
+
+        answer = write_report(comparison, report, repeats)
+    written = [str(path) for path in filter(None, [*schedules, report])]
+    if as_json:
+        print_json(comparison.summary() | {"written": written} | ({"answer": answer} if answer else {}))
+    elif written:
+        say("\n".join(["", *([answer, ""] if answer else []), f"Wrote {', '.join(written)}"]))

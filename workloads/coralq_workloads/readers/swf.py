@@ -2,81 +2,108 @@
 
 import io
 import re
+import warnings
 
 import numpy as np
-import pandas as pd
-from numpy.typing import NDArray
+import pyarrow as pa
+import pyarrow.compute as pc
 
 from coralq_workloads.errors import CoralQError
-from coralq_workloads.readers.parsed import ParsedLog
-from coralq_workloads.swf_format import FIELDS, STATES, SYNTHETIC_NOTE
+from coralq_workloads.readers.options import Options
+from coralq_workloads.readers.parsed import ParsedLog, records
+from coralq_workloads.readers.text import Block, Text
+from coralq_workloads.readers.values import Floats
+from coralq_workloads.swf_format import FIELDS, SIZE_NOTES, STATES, SYNTHETIC_NOTE
 
-_SNIFFED_CHARACTERS = 200_000
-_ROW = re.compile(r"^[ \t]*(?:-?\d[\d.]*[ \t]+){8}-?\d", re.MULTILINE)
-_HEADER = re.compile(r"^[ \t]*;[ \t]*(\w+):[ \t]*(.*)$", re.MULTILINE)
-
-
-def looks_like_swf(text: str) -> bool:
-    start = text[:_SNIFFED_CHARACTERS]
-    return bool(_HEADER.match(start.lstrip()) or _ROW.search(start))
+_ROW = re.compile(r"[ \t]*(?:-?\d[\d.e+]*(?:[ \t]*[,;|][ \t]*|[ \t]+)){8}-?\d")
+_HEADER = re.compile(r"[ \t]*;[ \t]*(\w+):[ \t]*(.*)")
+_PARTS_OF_A_RUN = (2, 3, 4)  # States of the extra rows that describe a job's pieces between swaps.
 
 
-def read_swf(text: str, name: str) -> ParsedLog:
-    if not re.search(r"^[ \t]*[^;\s]", text, re.MULTILINE):
-        raise CoralQError(f"{name}: the file has a header but no jobs. It may be truncated; copy it again.")
+def is_swf_line(line: str) -> bool:
+    return bool(_HEADER.match(line) or _ROW.match(line))
+
+
+def read_swf(text: Text, first_line: int, options: Options) -> ParsedLog:
+    log = ParsedLog(text.name, "swf")
+    _read_header(text, log)
+    if options.size not in (None, log.size):
+        raise CoralQError(f"{log.name}: SWF records one size for each job, so leave out --size.")
+    for block in text.blocks(first_line):
+        rows = _numbers(block, log)
+        pieces = np.isin(rows[:, FIELDS.index("state")], _PARTS_OF_A_RUN)
+        log.skipped["step"] += int(pieces.sum())
+        if not pieces.all():
+            log.add(_records(dict(zip(FIELDS, (rows[~pieces] if pieces.any() else rows).T, strict=True))))
+    return log
+
+
+def _read_header(text: Text, log: ParsedLog) -> None:
+    entries = [
+        (found[1].lower(), found[2].strip()) for found in map(_HEADER.match, text.head.values()) if found
+    ]
+    header = dict(entries)
+    log.processors = _leading_number(header.get("maxprocs")) or _leading_number(header.get("maxnodes"))
+    log.credit = header.get("acknowledge", "")
+    log.synthetic = ("note", SYNTHETIC_NOTE) in entries
+    log.size = next((size for size, note in SIZE_NOTES.items() if ("note", note) in entries), "cpus")
+    log.epoch_s = _leading_number(header.get("unixstarttime")) or 0
+    log.timezone = header.get("timezonestring", "")
+    kind = "partition" if "partition" in header else "queue"
+    named = (value.split(None, 1) for key, value in entries if key == kind)
+    log.partition_names = {words[1]: words[0] for words in named if len(words) == 2}
+
+
+def _numbers(block: Block, log: ParsedLog) -> Floats:
     try:
-        rows = np.loadtxt(io.BytesIO(text.encode()), comments=";", usecols=range(len(FIELDS)), ndmin=2)
-        malformed: list[int] = []
+        with warnings.catch_warnings(action="ignore"):  # numpy warns of a block that holds only comments.
+            rows = np.loadtxt(io.BytesIO(block.data), comments=";", ndmin=2, encoding="latin-1")
+        if rows.shape[1] >= len(FIELDS):
+            return rows[:, : len(FIELDS)]
     except ValueError:
-        rows, malformed = _read_line_by_line(text, name)
-    field = dict(zip(FIELDS, rows.T, strict=True))
-    table = pd.DataFrame(
-        {column: field[column] for column in ("submit_s", "wait_s", "runtime_s", "request_s")}
-        | {column: _labels(field[column]) for column in ("job_id", "user", "account", "name", "queue")}
-    )
-    table["processors"] = np.where(field["processors"] > 0, field["processors"], field["allocated"])
-    table["state"] = pd.Series(field["state"]).map(STATES)
-    header = {key.lower(): value.strip() for key, value in _HEADER.findall(text[:_SNIFFED_CHARACTERS])}
-    return ParsedLog(
-        "swf",
-        table,
-        malformed,
-        processors=_leading_number(header.get("maxprocs")) or _leading_number(header.get("maxnodes")),
-        credit=header.get("acknowledge", ""),
-        synthetic=SYNTHETIC_NOTE in text[:_SNIFFED_CHARACTERS],
-        epoch_s=_leading_number(header.get("unixstarttime")) or 0,
-    )
+        pass
+    return _read_line_by_line(block, log)
 
 
-def _read_line_by_line(text: str, name: str) -> tuple[NDArray[np.float64], list[int]]:
-    """The slow path, which finds the lines that the fast one stumbled on."""
-    lines = text.split("\n")
-    rows, malformed = np.empty((len(lines), len(FIELDS))), []
-    count = 0
-    for number, line in enumerate(lines, start=1):
-        if not (words := line.partition(";")[0].split()):
+def _read_line_by_line(block: Block, log: ParsedLog) -> Floats:
+    """The slow path, which takes other separators and finds the lines that the fast one stumbled on."""
+    rows, lost = [], []
+    for number, line in block.numbered():
+        if line.lstrip(b' \t"').startswith((b";", b"#", b"```")) or not line.strip(b" \t,|"):
             continue
+        words = line.partition(b";")[0].replace(b",", b".").split()
+        if len(words) < len(FIELDS) or b", " in line:
+            words = re.sub(
+                rb'[,;|"]', b" ", line.replace(b",", b".") if line.count(b";") > 8 else line
+            ).split()
         try:
-            rows[count] = [float(words[position]) for position in range(len(FIELDS))]
-            count += 1
+            rows.append([float(words[position]) for position in range(len(FIELDS))])
         except (ValueError, IndexError):
-            malformed.append(number)
-    if malformed and malformed[-1] == len(lines):
-        raise CoralQError(
-            f"{name}, line {len(lines)}: the file ends in the middle of a job, so it is truncated. "
-            "Copy it again, or remove that line."
-        )
-    if not count:
-        raise CoralQError(f"{name}, line {malformed[0]}: no line holds SWF's 18 numbers. Check the file.")
-    return rows[:count], malformed
+            if block.ends_file_at(number) and len(words) < len(FIELDS) and words and words[0].isdigit():
+                raise log.truncated(number) from None
+            lost.append(number)
+    if lost:
+        log.reject(lost, f"there are not {len(FIELDS)} numbers")
+    return np.array(rows, float).reshape(-1, len(FIELDS))
 
 
-def _labels(numbers: NDArray[np.float64]) -> "pd.Series[str]":
+def _records(field: dict[str, Floats]) -> pa.Table:
+    numbers = {name: field[name].copy() for name in ("submit_s", "wait_s", "runtime_s", "request_s")}
+    numbers["processors"] = np.where(field["processors"] > 0, field["processors"], field["allocated"])
+    labels = {
+        name: _labels(field[name]) for name in ("job_id", "user", "account", "name", "queue", "partition")
+    }
+    known = pc.index_in(field["state"].copy(), pa.array(list(STATES), pa.float64()))
+    labels["state"] = pa.array(STATES.values()).take(known).fill_null("")
+    return records(numbers | labels, len(known))
+
+
+def _labels(numbers: Floats) -> pa.StringArray:
     known = (numbers >= 0) & (numbers < 2**63)
-    return pd.Series(np.where(known, numbers, -1).astype(np.int64)).astype("str").where(known, "")
+    return pa.array(np.where(known, numbers, 0).astype(np.int64), mask=~known).cast(pa.string()).fill_null("")
 
 
 def _leading_number(value: str | None) -> int | None:
     """Header values may go on in free text: `338 (batch partition; 512 total)`."""
-    match = re.match(r"\d{1,18}", value or "")
+    match = re.match(r"[0-9]{1,18}", value or "")
     return int(match[0]) if match else None

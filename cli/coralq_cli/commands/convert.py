@@ -1,0 +1,46 @@
+"""`coralq convert`."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from coralq_cli.log_options import Log, LogReader, check_output, reads_logs
+from coralq_cli.options import Json
+from coralq_cli.output import print_json, say
+from coralq_workloads.errors import CoralQError
+
+
+@reads_logs
+def convert(
+    log: Log,
+    reader: LogReader,
+    out: Annotated[
+        Path, typer.Option("--out", "-o", metavar="OUT.swf", help="The file to write; .gz compresses it.")
+    ],
+    anonymise: Annotated[
+        bool,
+        typer.Option(
+            "--anonymise", "--anonymize", help="Renumber jobs, users and accounts, and name no partition."
+        ),
+    ] = False,
+    as_json: Json = False,
+) -> None:
+    """Write a log's usable jobs in the Standard Workload Format.
+
+    Example: coralq convert jobs.txt --anonymise --out site.swf.gz
+    """
+    from coralq_workloads import write_swf
+
+    if {".csv", ".parquet", ".json"} & {
+        suffix.lower() for suffix in out.suffixes[-2:]
+    } and ".swf" not in out.suffixes:
+        raise CoralQError(f"{out}: convert writes only SWF. Name the file .swf or .swf.gz.")
+    check_output(out, log)
+    workload = reader.read(log)
+    write_swf(workload, out, anonymise=anonymise)
+    if as_json:
+        counts = {"jobs": len(workload), "dropped": dict(workload.dropped), "skipped": dict(workload.skipped)}
+        print_json({"log": workload.name, "out": str(out), "anonymised": anonymise} | counts)
+    else:
+        say(f"Wrote {len(workload):,} jobs to {out}{', anonymised' * anonymise}")

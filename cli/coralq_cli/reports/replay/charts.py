@@ -1,0 +1,170 @@
+"""A report's pictures. No text from the log is drawn in them, so none can be taken for markup."""
+
+from collections.abc import Sequence
+from itertools import pairwise
+from typing import Any
+
+import matplotlib as mpl
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.axis import Axis
+from matplotlib.colors import LogNorm
+from matplotlib.figure import Figure
+from matplotlib.ticker import FixedLocator, FuncFormatter, NullLocator, PercentFormatter
+
+from coralq_cli.comparison import BASELINE
+from coralq_cli.output import duration
+from coralq_cli.reports.page import image_uri
+from coralq_cli.reports.replay import timelines
+from coralq_cli.reports.replay.findings import FIGURES, Groups
+from coralq_cli.reports.replay.look import (
+    COSTLY,
+    GREY,
+    HALF,
+    NARROW_IN,
+    RECORDED,
+    STYLE,
+    TEAL,
+    WIDE_IN,
+    colour,
+)
+from coralq_cli.reports.replay.study import Study
+
+_TICKS_S = {
+    1: "1 s",
+    10: "10 s",
+    60: "1 min",
+    600: "10 min",
+    3600: "1 h",
+    21600: "6 h",
+    86400: "1 d",
+    604800: "7 d",
+}
+_MOVES_S = {600: "10 min", 3600: "1 h", 21600: "6 h", 86400: "1 d"}
+
+
+def draw_all(study: Study, groups: Sequence[Groups]) -> dict[str, Any]:
+    """`data:` addresses by name. A chart that spans the page comes twice: wide, and narrow for phones."""
+    with mpl.rc_context(STYLE):
+        widths = (WIDE_IN, NARROW_IN)
+        return {
+            "requests": image_uri(_requests(study)),
+            "used": image_uri(_used(study)),
+            "policies": [image_uri(_policies(study, width)) for width in widths],
+            "groups": [image_uri(_waits(each)) for each in groups],
+            "moves": image_uri(_moves(study)),
+            "load": [image_uri(timelines.load(study, width)) for width in widths],
+            "gantt": [image_uri(timelines.gantt(study, width)) for width in widths],
+            "recorded": image_uri(_recorded(study)),
+        }
+
+
+def _half_page() -> tuple[Figure, Axes]:
+    figure = Figure(figsize=HALF, layout="constrained")
+    return figure, figure.subplots()
+
+
+def _durations_on(axis: Axis) -> None:
+    axis.set_major_locator(FixedLocator(list(_TICKS_S)))
+    axis.set_major_formatter(FuncFormatter(lambda seconds, _: _TICKS_S.get(round(seconds), "")))
+    axis.set_minor_locator(NullLocator())
+
+
+def _requests(study: Study) -> Figure:
+    figure, axes = _half_page()
+    request_s = np.maximum(study.workload.jobs["request_s"].to_numpy(), 1)
+    runtime_s = np.maximum(study.workload.clipped_runtime_s, 1)
+    top_s = max(request_s.max() * 1.5, 100)
+    edges = np.geomspace(1, top_s, 45)
+    counts = np.histogram2d(runtime_s, request_s, [edges, edges])[0]
+    mesh = axes.pcolormesh(edges, edges, counts, norm=LogNorm(0.5, max(counts.max(), 10)), cmap="GnBu")
+    axes.plot([1, top_s], [1, top_s], color=GREY, linewidth=0.8)
+    axes.set(xscale="log", yscale="log", xlabel="Request", ylabel="Runtime")
+    _durations_on(axes.xaxis)
+    _durations_on(axes.yaxis)
+    axes.set(xlim=(max(min(request_s.min() / 2, 40), 1), top_s), ylim=(1, top_s))
+    figure.colorbar(mesh, label="Jobs", format="{x:,.0f}")
+    return figure
+
+
+def _used(study: Study) -> Figure:
+    figure, axes = _half_page()
+    used = study.workload.clipped_runtime_s / study.workload.jobs["request_s"].to_numpy()
+    counts, edges = np.histogram(used, 20, (0, 1))
+    axes.bar(edges[:-1], counts / len(used), 0.046, align="edge", color=TEAL)
+    axes.set(xlabel="Share of its request that a job used", ylabel="Jobs")
+    axes.xaxis.set_major_formatter(PercentFormatter(1))
+    axes.yaxis.set_major_formatter(PercentFormatter(1, decimals=0))
+    return figure
+
+
+def _policies(study: Study, width_in: float) -> Figure:
+    runs = [run for run in study.metrics if run != BASELINE] or [BASELINE]
+    rows = 1 if width_in == WIDE_IN else 2
+    figure = Figure(figsize=(width_in, rows * (0.9 + 0.28 * len(runs))), layout="constrained")
+    panels = figure.subplots(rows, len(FIGURES) // rows, sharey=True, squeeze=False).ravel()
+    for axes, (name, title) in zip(panels, FIGURES.items(), strict=True):
+        axes.axvline(1, color=GREY, linewidth=1)
+        top = 1.0
+        for place, run in enumerate(runs):
+            if ratios := study.ratios(run, name):
+                shade = TEAL if run == study.subject else GREY
+                axes.plot([min(ratios), max(ratios)], [place, place], color=shade, linewidth=5, alpha=0.4)
+                axes.plot(ratios[0], place, "o", color=shade, markersize=5)
+                top = max(top, *ratios)
+        axes.set(title=title, xlim=(0, top * 1.1), ylim=(len(runs) - 0.5, -0.5))
+        axes.set_yticks(range(len(runs)), [run.label for run in runs])
+        axes.locator_params(axis="x", nbins=4)
+    figure.supxlabel("Ratio to the baseline; lower is better", fontsize="medium")
+    return figure
+
+
+def _waits(groups: Groups) -> Figure:
+    figure, axes = _half_page()
+    height = 0.8 / len(groups.mean_wait_s)
+    for number, (run, waits_s) in enumerate(groups.mean_wait_s.items()):
+        places = np.arange(len(waits_s)) + (number + 0.5) * height - 0.4
+        bars = axes.barh(places, waits_s, height, color=colour(run), label=run.label)
+        axes.bar_label(bars, [duration(wait_s) for wait_s in waits_s], padding=3, fontsize="small")
+    labels = [f"{label}\n{jobs:,} jobs" for label, jobs in zip(groups.labels, groups.jobs, strict=True)]
+    axes.set_yticks(range(len(labels)), labels, fontsize="small")
+    longest_s = max(max(waits_s) for waits_s in groups.mean_wait_s.values())
+    axes.set(xticks=[], xlim=(0, 1.22 * longest_s or 1), xlabel="Mean wait", ylabel=groups.title)
+    axes.invert_yaxis()
+    figure.legend(loc="outside upper center", ncols=2)
+    return figure
+
+
+def _moves(study: Study) -> Figure:
+    figure, axes = _half_page()
+    moved_s = study.schedules[study.subject].wait_s - study.schedules[BASELINE].wait_s
+    names = list(_MOVES_S.values())
+    spans = [f"{low} – {high}" for low, high in pairwise(names)] + [f"over {names[-1]}"]
+    labels = [
+        *(f"{span} earlier" for span in spans[::-1]),
+        f"within {names[0]}",
+        *(f"{span} later" for span in spans),
+    ]
+    steps = np.searchsorted(list(_MOVES_S), np.abs(moved_s)) * np.sign(moved_s).astype(int) + len(spans)
+    shares = np.bincount(steps, minlength=len(labels)) / len(steps)
+    bars = axes.barh(labels, shares, color=[TEAL] * len(spans) + [GREY] + [COSTLY] * len(spans))
+    axes.bar_label(bars, [f"{share:.1%}" for share in shares], padding=3, fontsize="small")
+    axes.set(xticks=[], xlim=(0, shares.max() * 1.2), xlabel="Jobs, by how far their start moves")
+    axes.invert_yaxis()
+    return figure
+
+
+def _recorded(study: Study) -> Figure:
+    figure, axes = _half_page()
+    recorded_s = study.workload.jobs["wait_s"].to_numpy()
+    known = ~np.isnan(recorded_s)
+    curves = [("recorded", RECORDED, recorded_s), (BASELINE.label, GREY, study.schedules[BASELINE].wait_s)]
+    limits_s = np.geomspace(1, max(100, *(wait_s[known].max(initial=0) for *_, wait_s in curves)), 200)
+    for label, shade, wait_s in curves:
+        within = np.searchsorted(np.sort(wait_s[known]), limits_s, side="right") / max(known.sum(), 1)
+        axes.plot(limits_s, within, color=shade, label=label, linewidth=2)
+    axes.set(xscale="log", ylim=(0, 1.02), xlabel="Wait", ylabel="Jobs that waited no longer")
+    _durations_on(axes.xaxis)
+    axes.yaxis.set_major_formatter(PercentFormatter(1))
+    axes.legend(loc="lower right")
+    return figure

@@ -1,0 +1,114 @@
+"""The charts that run along the log's time."""
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.cm import ScalarMappable
+from matplotlib.collections import PolyCollection
+from matplotlib.colors import BoundaryNorm, ListedColormap
+from matplotlib.dates import AutoDateLocator, ConciseDateFormatter, date2num
+from matplotlib.figure import Figure
+from matplotlib.ticker import PercentFormatter
+from numpy.typing import NDArray
+
+from coralq_backfill_sim import Schedule
+from coralq_backfill_sim.schedule import place
+from coralq_cli.comparison import BASELINE
+from coralq_cli.reports.replay.look import WIDE_IN, colour
+from coralq_cli.reports.replay.study import Study
+from coralq_workloads import Workload
+
+Floats = NDArray[np.float64]
+_DAY_S = 86400
+_POINTS = 150
+_GANTT_STARTS = 500
+_GANTT_LONGEST_S = 3 * _DAY_S
+_WAITS_S = {0: "0", 600: "10 min", 3600: "1 h", 21600: "6 h", 86400: "1 d"}
+_WAIT_COLOURS = ListedColormap(["#cfe8e4", "#7fbfb9", "#f2cf7e", "#df8a45", "#9c3b1c"])
+
+
+def mean_level(begin_s: Floats, end_s: Floats, weights: Floats, edges_s: Floats) -> Floats:
+    """The mean, between each two edges, of the total weight of the intervals that are open."""
+    times_s = np.concatenate([begin_s, end_s])
+    order = np.argsort(times_s, kind="stable")
+    level = np.cumsum(np.concatenate([weights, -weights])[order])
+    area = np.concatenate([[0], np.cumsum(level[:-1] * np.diff(times_s[order]))])
+    return np.asarray(np.diff(np.interp(edges_s, times_s[order], area)) / np.diff(edges_s))
+
+
+def load(study: Study, width_in: float) -> Figure:
+    workload, figure = study.workload, Figure(figsize=(width_in, 4.2), layout="constrained")
+    used, queued = figure.subplots(2, sharex=True)
+    edges_s = _edges_s(study)
+    size = workload.jobs["processors"].to_numpy(float) / (workload.processors or 1)
+    days = _time_axis(queued, workload, edges_s, width_in)
+    for run, schedule in study.pair.items():
+        look = {"color": colour(run), "linewidth": 2.4 if run == BASELINE else 1.1, "baseline": None}
+        used.stairs(
+            mean_level(schedule.start_s, schedule.end_s, size, edges_s), days, label=run.label, **look
+        )
+        queued.stairs(_queue(schedule, edges_s), days, **look)
+    used.set(ylim=(0, 1.03), ylabel="Utilisation")
+    used.yaxis.set_major_formatter(PercentFormatter(1))
+    queued.set(ylim=(0, None), ylabel="Jobs waiting")
+    figure.legend(loc="outside upper center", ncols=2)
+    return figure
+
+
+def gantt(study: Study, width_in: float) -> Figure:
+    workload, stretch_s = study.workload, busy_stretch_s(study)
+    figure = Figure(figsize=(width_in, 1 + 2.1 * len(study.pair)), layout="constrained")
+    panels = figure.subplots(len(study.pair), sharex=True, squeeze=False).ravel()
+    days = _time_axis(panels[-1], workload, stretch_s, width_in)
+    shades = ScalarMappable(BoundaryNorm(list(_WAITS_S), _WAIT_COLOURS.N, extend="max"), _WAIT_COLOURS)
+    for axes, (run, schedule) in zip(panels, study.pair.items(), strict=True):
+        rows = np.flatnonzero((schedule.end_s > stretch_s[0]) & (schedule.start_s < stretch_s[1]))
+        left, right = (np.interp(times_s, stretch_s, days) for times_s in (schedule.start_s, schedule.end_s))
+        pieces = [(row, low, end) for row, ranges in place(schedule, rows) for low, end in ranges]
+        boxes = [
+            [(left[row], low), (right[row], low), (right[row], end), (left[row], end)]
+            for row, low, end in pieces
+        ]
+        fills = shades.to_rgba(schedule.wait_s[[row for row, *_ in pieces]])
+        # Outlines would hide the jobs of a machine that runs thousands at once.
+        outline = 0.2 if len(pieces) < 5000 else 0
+        axes.add_collection(PolyCollection(boxes, facecolors=fills, edgecolors="#33414e", linewidths=outline))
+        axes.set(xlim=days, ylim=(0, workload.processors), title=run.label)
+        axes.set_ylabel(workload.unit[0].upper() + workload.unit[1:])
+    place_of_key = "right" if width_in == WIDE_IN else "bottom"
+    key = figure.colorbar(shades, ax=panels, location=place_of_key, label="The job's wait", aspect=30)
+    key.set_ticks(list(_WAITS_S), labels=list(_WAITS_S.values()))
+    return figure
+
+
+def busy_stretch_s(study: Study) -> Floats:
+    """From where the baseline's queue is longest, for as long as a chart can show its jobs."""
+    baseline, edges_s = study.schedules[BASELINE], _edges_s(study)
+    begin_s = edges_s[np.argmax(_queue(baseline, edges_s))]
+    starts_s = np.sort(baseline.start_s[baseline.start_s >= begin_s])
+    end_s = starts_s[_GANTT_STARTS] if len(starts_s) > _GANTT_STARTS else edges_s[-1]
+    shortest_s = min(4 * np.median(study.workload.clipped_runtime_s), edges_s[-1] - begin_s)
+    return np.array([begin_s, begin_s + np.clip(max(end_s - begin_s, shortest_s), 1, _GANTT_LONGEST_S)])
+
+
+def _edges_s(study: Study) -> Floats:
+    first_s = study.workload.jobs["submit_s"].iloc[0]
+    last_s = max(first_s + 1, *(schedule.end_s.max() for schedule in study.pair.values()))
+    return np.asarray(np.linspace(first_s, last_s, _POINTS + 1))
+
+
+def _queue(schedule: Schedule, edges_s: Floats) -> Floats:
+    submit_s = schedule.workload.jobs["submit_s"].to_numpy()
+    return mean_level(submit_s, schedule.start_s, np.ones(len(submit_s)), edges_s)
+
+
+def _time_axis(axes: Axes, workload: Workload, times_s: Floats, width_in: float) -> Floats:
+    """Label the axis with dates if the log has them, and return the times in its unit, days."""
+    days = (times_s - times_s[0]) / _DAY_S
+    first = workload.local_time(times_s[0])
+    if first and workload.local_time(times_s[-1]):
+        locator = AutoDateLocator(minticks=3, maxticks=10 if width_in == WIDE_IN else 7)
+        axes.xaxis.set_major_locator(locator)
+        axes.xaxis.set_major_formatter(ConciseDateFormatter(locator))
+        return np.asarray(days + date2num(first.replace(tzinfo=None)))
+    axes.set_xlabel("Days since the log began")
+    return np.asarray(days + (times_s[0] - workload.jobs["submit_s"].iloc[0]) / _DAY_S)

@@ -1,0 +1,187 @@
+"""Columns of text as Unix times.
+
+sacct prints the wall clock with no zone, so an hour each autumn has two readings. A spreadsheet rewrites
+dates in its user's order, which the file may or may not reveal.
+"""
+
+import math
+import re
+from collections import Counter
+from datetime import UTC, datetime, timedelta
+from functools import lru_cache
+from typing import NamedTuple
+from zoneinfo import ZoneInfo
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from coralq_workloads.errors import CoralQError
+from coralq_workloads.limits import MAX_TIME_S
+from coralq_workloads.readers.values import (
+    UNKNOWN,
+    UNREADABLE,
+    AmbiguousError,
+    Floats,
+    Numbers,
+    each_distinct,
+    flags,
+    plain,
+)
+
+DAY_S = 86400
+SERIAL_DAYS = (25_569, 73_051)  # 1970 and 2100, as spreadsheets count.
+_EPOCH = datetime(1970, 1, 1)
+_WALL, _UNIX, _NUMBER = range(3)  # What a parsed value counts.
+_TIME_OF_DAY = re.compile(
+    r"(?:t|(?<![\d:]))(\d\d?):(\d\d)(?::(\d\d(?:[.,]\d+)?))? ?(?:([ap])\.?m\.?)?"
+    r" ?(z|utc|gmt|[+-]\d\d(?::?\d\d)?)?(?![\d:])"
+)
+_NUMERIC_DATE = re.compile(r"(\d\d?)([/.-])(\d\d?)\2(\d{4}|\d\d)\b")
+_OTHER_DATES = ("%Y %m %d", "%d %b %Y", "%d %b %y", "%d %B %Y", "%b %d %Y", "%B %d %Y", "%a %b %d %Y")
+
+
+class Times(NamedTuple):
+    """The two readings of each time. They differ only in the hour that the clock repeats."""
+
+    early: Floats
+    late: Floats
+
+
+class Clock:
+    """Reads one file's times. `dated` says that a small number cannot be seconds since the log began."""
+
+    def __init__(self, zone: ZoneInfo | None, dates: str | None, numbers: Numbers, *, dated: bool) -> None:
+        self._zone, self._numbers = zone, numbers
+        self._order = None if dates == "serial" else dates
+        self._serial = dated or dates == "serial"
+        self._votes: Counter[str] = Counter()
+        self.saw_wall_clock = self.saw_seconds = False
+
+    def learn(self, cells: pa.StringArray) -> None:
+        """Note the dates that can only be read in one order."""
+        if self._order or self._votes or not _any_numeric_date(cells):
+            return
+        found = (_NUMERIC_DATE.match(text) for text in pc.utf8_slice_codeunits(cells, 0, 10).to_pylist())
+        for match in filter(None, found):
+            if (int(match[1]) > 12) != (int(match[3]) > 12):
+                self._votes["day-first" if int(match[1]) > 12 else "month-first"] += 1
+
+    def read(self, cells: pa.StringArray) -> Times:
+        values, kinds = self._values(cells)
+        number = kinds == _NUMBER
+        if self._serial:
+            serial = number & (values > SERIAL_DAYS[0]) & (values < SERIAL_DAYS[1])
+            values[serial], kinds[serial] = np.round((values[serial] - SERIAL_DAYS[0]) * DAY_S), _WALL
+            values[number & ~serial & (values <= 0) & (values != UNREADABLE)] = np.nan
+            values[number & ~serial & (values > 0) & (values < SERIAL_DAYS[0])] = UNREADABLE
+        values[number & (values > MAX_TIME_S)] /= 1000  # Milliseconds.
+        wall = (kinds == _WALL) & np.isfinite(values)
+        early, late = values, values.copy()
+        if wall.any():
+            self.saw_wall_clock = True
+            self.saw_seconds = self.saw_seconds or bool((values[wall] % 60).any())
+            early[wall], late[wall] = unix_times(values[wall], self._zone)
+        return Times(early, late)
+
+    def _values(self, cells: pa.StringArray) -> tuple[Floats, Floats]:
+        lengths = pc.binary_length(cells).to_numpy()
+        usual = lengths == len("2024-01-31T10:00:00")
+        if not usual.any() and (numbers := self._numbers.simple(cells)) is not None:
+            return numbers, np.full(len(cells), float(_NUMBER))
+        values, kinds = np.zeros(len(cells)), np.full(len(cells), float(_WALL))
+        try:
+            values[usual] = cells.filter(usual).cast(pa.timestamp("s")).cast(pa.int64()).to_numpy()
+        except pa.ArrowInvalid:
+            usual[:] = False
+        digits = flags(pc.ascii_is_decimal(cells)) & (lengths < 16)
+        values[digits], kinds[digits] = cells.filter(digits).cast(pa.float64()).to_numpy(), _NUMBER
+        if (others := ~usual & ~digits).any():
+            values[others], kinds[others] = each_distinct(cells.filter(others), self._parse).T
+        return values, kinds
+
+    def _parse(self, text: str) -> tuple[float, int]:
+        cleaned = plain(text)
+        if cleaned in UNKNOWN:
+            return math.nan, _UNIX
+        if ":" not in cleaned and (number := self._numbers.number(text)) != UNREADABLE:
+            return (UNREADABLE if cleaned.endswith("+") else number), _NUMBER
+        order = self._order or next((order for order, _ in self._votes.most_common(1)), None)
+        try:
+            return _parse_date(cleaned, order)
+        except AmbiguousError as error:
+            raise AmbiguousError(text, error.cure) from None
+
+
+def unix_times(wall_s: Floats, zone: ZoneInfo | None) -> Times:
+    """From the wall clock's seconds. The zone is asked once for each day on which it does not change."""
+    wall_s = np.clip(wall_s, -DAY_S, MAX_TIME_S)
+    days, day_of = np.unique(wall_s // DAY_S, return_inverse=True)
+    before, after = (
+        np.array([_offset_s(day * DAY_S + shift, zone) for day in days])[day_of] for shift in (-1, DAY_S + 1)
+    )
+    early, late = wall_s - before, wall_s - before
+    for row in np.flatnonzero(before != after):
+        minute = wall_s[row] // 60 * 60
+        early[row] = wall_s[row] - _offset_s(minute, zone)
+        late[row] = max(early[row], wall_s[row] - _offset_s(minute, zone, fold=1))
+    return Times(early, late)
+
+
+def parse_moment(text: str, zone: ZoneInfo | None, flag: str) -> float:
+    """The Unix time of a date on the command line."""
+    try:
+        moment = datetime.fromisoformat(text.strip())
+        return moment.replace(tzinfo=moment.tzinfo or zone).timestamp()
+    except (ValueError, OverflowError) as error:
+        raise CoralQError(f"{flag} {text}: write it like 2024-01-31 or 2024-01-31T08:00.") from error
+
+
+def _offset_s(wall_s: float, zone: ZoneInfo | None, fold: int = 0) -> float:
+    return wall_s - (_EPOCH + timedelta(seconds=wall_s)).replace(tzinfo=zone, fold=fold).timestamp()
+
+
+def _any_numeric_date(cells: pa.StringArray) -> bool:
+    """A column has one spelling, so a sample of it tells."""
+    sample = cells.take(np.arange(0, len(cells), 1 + len(cells) // 200))
+    return any(_NUMERIC_DATE.match(text) for text in sample.to_pylist())
+
+
+def _parse_date(text: str, order: str | None) -> tuple[float, int]:
+    time = _TIME_OF_DAY.search(text)
+    if not time:
+        return _midnight_s(text, order), _WALL
+    midnight_s = _midnight_s(f"{text[: time.start()]} {text[time.end() :]}".strip(), order)
+    hour, minute, second = int(time[1]), int(time[2]), float((time[3] or "0").replace(",", "."))
+    if hour > (12 if time[4] else 23) or minute > 59 or second >= 61:
+        return UNREADABLE, _WALL
+    if time[4]:
+        hour = hour % 12 + 12 * (time[4] == "p")
+    seconds = midnight_s + hour * 3600 + minute * 60 + second
+    if not time[5]:
+        return seconds, _WALL
+    offset = time[5].replace(":", "") if time[5][0] in "+-" else "+00"
+    offset_s = int(offset[1:3]) * 3600 + int(offset[3:] or 0) * 60
+    return seconds - (offset_s if offset[0] == "+" else -offset_s), _UNIX
+
+
+@lru_cache(maxsize=4096)
+def _midnight_s(date: str, order: str | None) -> float:
+    layouts: tuple[str, ...] = _OTHER_DATES
+    if match := _NUMERIC_DATE.fullmatch(date.rstrip(",")):
+        first, second = int(match[1]), int(match[3])
+        if order is None and match[2] != "." and first != second and max(first, second) <= 12:
+            raise AmbiguousError(
+                date,
+                "may have the day or the month first, and no other date in the file tells. "
+                "Add --dates day-first or --dates month-first",
+            )
+        month_first = order == "month-first" if order else second > 12
+        layouts = (("%m %d " if month_first else "%d %m ") + ("%Y" if len(match[4]) == 4 else "%y"),)
+    words = " ".join(re.split(r"[\s/.,-]+", date)).strip()
+    for layout in layouts:
+        try:
+            return datetime.strptime(words, layout).replace(tzinfo=UTC).timestamp()
+        except ValueError:
+            continue
+    return UNREADABLE

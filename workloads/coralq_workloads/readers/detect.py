@@ -1,0 +1,99 @@
+"""Telling a file's format from its content, and reading it."""
+
+from collections.abc import Callable
+
+from coralq_workloads.errors import CoralQError
+from coralq_workloads.readers.delimited import delimited_cells
+from coralq_workloads.readers.fixed_width import fixed_width_cells
+from coralq_workloads.readers.header import (
+    Layout,
+    find_header,
+    layout_without_header,
+    looks_like_rows_of_sacct,
+    unknown_header,
+)
+from coralq_workloads.readers.jobcomp import is_jobcomp_line, read_jobcomp
+from coralq_workloads.readers.options import Options
+from coralq_workloads.readers.parsed import SACCT_COMMAND, NotALogError, ParsedLog
+from coralq_workloads.readers.pbs import is_pbs_line, read_pbs
+from coralq_workloads.readers.rows import read_rows
+from coralq_workloads.readers.sacct_json import is_json_line, read_sacct_json
+from coralq_workloads.readers.schema import check_mapping
+from coralq_workloads.readers.streams import Stream
+from coralq_workloads.readers.swf import is_swf_line, read_swf
+from coralq_workloads.readers.text import Text
+
+_Reader = Callable[[Text, int, Options], ParsedLog]
+_LINE_FORMATS: dict[Callable[[str], bool], _Reader] = {
+    is_swf_line: read_swf,
+    is_pbs_line: read_pbs,
+    is_jobcomp_line: read_jobcomp,
+    is_json_line: read_sacct_json,
+}
+
+
+def read_stream(stream: Stream, options: Options) -> ParsedLog:
+    if stream.start.startswith(b"PAR1"):
+        from coralq_workloads.readers.parquet import read_parquet  # Its library is slow to import.
+
+        log = read_parquet(stream, options)
+    else:
+        log = _read_text(Text(stream), options)
+    log.finish()
+    return log
+
+
+def _read_text(text: Text, options: Options) -> ParsedLog:
+    first_line, reader = _first_telling_line(text)
+    layout = find_header(text.head, options)
+    if reader and layout and (first_line < layout.first_row or layout.schema.missing):
+        layout = None
+    if not layout and not (reader and first_line == min(text.head)):
+        layout = layout_without_header(text.head, options) if not reader or options.fields else None
+    if reader and not layout:
+        log = reader(text, first_line, options)
+        # What stands above is a title or a prompt, unless it is a damaged first row.
+        damaged = [at for at, line in text.head.items() if at < first_line and _starts_like_a_row(line)]
+        if damaged and log.format != "sacct-json":
+            log.reject(damaged, "there is no whole job")
+        return log
+    if layout := layout or unknown_header(text.head, options):
+        return _read_table(text, layout, options)
+    if looks_like_rows_of_sacct(text.head):
+        raise CoralQError(
+            f"{text.name}: this looks like sacct's output without its header. Give the list that followed "
+            f"sacct's -o as --fields, or export it again with:\n  {SACCT_COMMAND}"
+        )
+    raise NotALogError(
+        f"{text.name}: this is not a job log in a known format: SWF, sacct, jobcomp, PBS, CSV or Parquet. "
+        f"On Slurm, make one with:\n  {SACCT_COMMAND}"
+    )
+
+
+def _first_telling_line(text: Text) -> tuple[int, _Reader | None]:
+    for number, line in text.head.items():
+        for fits, reader in _LINE_FORMATS.items():
+            if fits(line):
+                return number, reader
+    return 0, None
+
+
+def _starts_like_a_row(line: str) -> bool:
+    return line.lstrip()[:1].isdigit() or line.startswith("JobId=")
+
+
+def _read_table(text: Text, layout: Layout, options: Options) -> ParsedLog:
+    schema = layout.schema
+    check_mapping(schema.headers, options, text.name)
+    log = ParsedLog(text.name, "sacct" if schema.slurm else "csv")
+    if not layout.has_header and not options.fields:
+        log.warn(
+            f"no header, so the columns are taken to be {','.join(schema.headers)}. If not, give --fields."
+        )
+    separators = len(schema.headers) - 1
+    above = {at: line for at, line in text.head.items() if at < layout.first_row and _starts_like_a_row(line)}
+    if rows := [at for at, line in above.items() if line.count(layout.separator or " ") >= separators]:
+        log.reject(rows, "a job stands above the header")
+    cells = (fixed_width_cells if layout.spans else delimited_cells)(text, layout, log)
+    read_rows(cells, schema, log, options, decimal="point" if layout.separator == "," else None)
+    return log

@@ -1,0 +1,47 @@
+"""What a user can say about a log."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
+
+from coralq_workloads.errors import CoralQError
+
+_CHOICES = {
+    "size": ("cpus", "nodes", "gpus"),
+    "dates": ("day-first", "month-first", "serial"),
+    "decimal": ("point", "comma"),
+    "arrival": ("eligible", "submit"),
+}
+
+
+@dataclass(frozen=True)
+class Options:
+    """The keyword arguments of `read_log`, which describes them."""
+
+    processors: int | None = None
+    columns: Mapping[str, str] = field(default_factory=dict)
+    fields: str | None = None
+    size: str | None = None
+    since: str | None = None
+    until: str | None = None
+    partitions: Sequence[str] = ()
+    timezone: str | None = None
+    dates: str | None = None
+    decimal: str | None = None
+    arrival: str = "eligible"
+    default_request_s: float | None = None
+
+    def __post_init__(self) -> None:
+        for option, choices in _CHOICES.items():
+            if (value := getattr(self, option)) not in (None, *choices):
+                raise CoralQError(f"--{option} {value}: choose from {', '.join(choices)}.")
+        if self.timezone and not find_zone(self.timezone):
+            raise CoralQError(f"--timezone {self.timezone}: write it like Europe/Oslo or UTC.")
+
+
+def find_zone(name: str | None) -> ZoneInfo | None:
+    """None, which `datetime` takes for this machine's zone, when there is no zone of that name."""
+    try:
+        return ZoneInfo(name) if name else None
+    except (ZoneInfoNotFoundError, ValueError, OSError):
+        return None

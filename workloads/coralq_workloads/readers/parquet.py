@@ -1,0 +1,56 @@
+"""The Parquet reader. Its columns are named as in a CSV table or a sacct export."""
+
+from collections.abc import Iterator
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.parquet as pq
+
+from coralq_workloads.errors import CoralQError
+from coralq_workloads.readers.options import Options
+from coralq_workloads.readers.parsed import ParsedLog
+from coralq_workloads.readers.rows import Cells, read_rows
+from coralq_workloads.readers.schema import Schema, check_mapping, find_schema
+from coralq_workloads.readers.streams import Stream
+from coralq_workloads.readers.text import strings
+
+_TICKS_A_SECOND = {"s": 1, "ms": 10**3, "us": 10**6, "ns": 10**9}
+
+
+def read_parquet(stream: Stream, options: Options) -> ParsedLog:
+    log = ParsedLog(stream.name, "parquet")
+    try:
+        with stream.seekable_file() as source:
+            file = pq.ParquetFile(source)
+            check_mapping(file.schema_arrow.names, options, log.name)
+            schema = find_schema(file.schema_arrow.names, options)
+            read_rows(_cells(file, schema), schema, log, options)
+    except (pa.ArrowException, OSError, UnicodeDecodeError) as error:
+        raise CoralQError(
+            f"{log.name}: the Parquet file is truncated, damaged or has a list where a value belongs "
+            f"({str(error).strip()}). Copy it again, or choose other columns with --column."
+        ) from error
+    return log
+
+
+def _cells(file: pq.ParquetFile, schema: Schema) -> Iterator[Cells]:
+    names, row = {at: schema.headers[at] for at in schema.positions}, 1
+    for batch in file.iter_batches(columns=list(names.values()), use_threads=False):
+        columns = {at: _as_text(batch.column(batch.schema.names.index(name))) for at, name in names.items()}
+        yield Cells(np.arange(row, row + len(batch)), columns)
+        row += len(batch)
+
+
+def _as_text(column: pa.Array) -> pa.StringArray:
+    """Spell values as a CSV would, so that they are read by the same rules."""
+    kind = column.type
+    if pa.types.is_duration(kind):
+        seconds = pc.divide(
+            column.cast(pa.int64()).cast(pa.float64(), safe=False), _TICKS_A_SECOND[kind.unit]
+        )
+        column = pc.binary_join_element_wise(seconds.cast(pa.string()), "s", "")
+    elif pa.types.is_timestamp(kind):
+        whole_seconds = column.cast(pa.timestamp("s", kind.tz), safe=False)
+        column = whole_seconds.cast(pa.int64()) if kind.tz else whole_seconds
+    return strings(column.cast(pa.string()).cast(pa.binary()).fill_null(b""))

@@ -1,0 +1,217 @@
+"""From rows of cells to jobs. Every format but SWF ends up here, so all of them follow the same rules."""
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from itertools import islice
+from typing import NamedTuple
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from numpy.typing import NDArray
+
+from coralq_workloads.errors import CoralQError
+from coralq_workloads.readers.clock import SERIAL_DAYS, Clock, Times
+from coralq_workloads.readers.options import Options, find_zone
+from coralq_workloads.readers.parsed import ParsedLog, records
+from coralq_workloads.readers.schema import Column, Schema, normal
+from coralq_workloads.readers.values import UNREADABLE, AmbiguousError, Floats, Numbers, flags, labels, states
+
+_TIME_ROLES = ("submit_s", "eligible_s", "start_s", "end_s")
+_NUMBER_ROLES = ("wait_s", "runtime_s", "request_s", "processors")
+_LABEL_ROLES = ("key", "job_id", "user", "name", "account", "queue", "cluster")
+_BATCH_ROWS = 10_000
+
+
+class Cells(NamedTuple):
+    """Some rows: their line numbers, and the columns that the schema uses, by position."""
+
+    lines: NDArray[np.int64]
+    columns: dict[int, pa.StringArray]
+
+    def where(self, chosen: NDArray[np.bool_]) -> "Cells":
+        if chosen.all():
+            return self
+        return Cells(self.lines[chosen], {at: cells.filter(chosen) for at, cells in self.columns.items()})
+
+
+def batched(rows: Iterable[tuple[int, Sequence[str]]], schema: Schema) -> Iterator[Cells]:
+    """For readers that make one row at a time, each with its line number."""
+    remaining = iter(rows)
+    while batch := list(islice(remaining, _BATCH_ROWS)):
+        columns = {at: pa.array([row[at] for _, row in batch], pa.string()) for at in schema.positions}
+        yield Cells(np.array([line for line, _ in batch]), columns)
+
+
+def read_rows(
+    batches: Iterable[Cells], schema: Schema, log: ParsedLog, options: Options, decimal: str | None = "point"
+) -> None:
+    """Add the rows' jobs to `log`. `decimal` is the mark that the format implies, if it implies one."""
+    schema.require_complete(log.name)
+    log.size = schema.size
+    reader = _RowReader(schema, log, options, options.decimal or ("whole" if schema.slurm else decimal))
+    waiting: list[Cells] = []  # For a later row to settle how they are to be read.
+    for cells in batches:
+        if not len((cells := reader.without_steps(cells)).lines):
+            continue
+        reader.learn(cells)
+        waiting.append(cells)
+        try:
+            while waiting:
+                reader.read(waiting[0])
+                del waiting[0]
+        except AmbiguousError as error:
+            ambiguity = error
+    if waiting:
+        rows = (pc.index(column, ambiguity.value).as_py() for column in waiting[0].columns.values())
+        line = waiting[0].lines[min((row for row in rows if row >= 0), default=0)]
+        raise CoralQError(f"{log.name}, line {line}: {ambiguity.value!r} {ambiguity.cure}.")
+    reader.warn_of_doubts()
+
+
+class _RowReader:
+    def __init__(self, schema: Schema, log: ParsedLog, options: Options, decimal: str | None) -> None:
+        self._schema, self._roles, self._log, self._options = schema, schema.roles, log, options
+        self._numbers = Numbers(decimal)
+        self._clock = Clock(find_zone(options.timezone), options.dates, self._numbers, dated=schema.slurm)
+        self._rows = self._an_hour_off = self._like_serial_dates = 0
+
+    def without_steps(self, cells: Cells) -> Cells:
+        if not self._schema.slurm or not len(cells.lines):
+            return cells
+        no_limit = flags(pc.equal(cells.columns[self._roles["request_s"][0].at], ""))
+        if "user" in self._roles:
+            no_limit &= flags(pc.equal(cells.columns[self._roles["user"][0].at], ""))
+        steps = no_limit
+        if "job_id" in self._roles:
+            ids = cells.columns[self._roles["job_id"][-1].at]
+            # A narrow column cuts `12345678_100.batch` before its dot.
+            steps = no_limit & flags(pc.ends_with(ids, "+"))
+            if (dotted := flags(pc.match_substring(ids, "."))).any():
+                if not no_limit.any() and dotted.all() and pc.all(pc.ends_with(ids, ".0")).as_py():
+                    return cells  # A program wrote every id as a float.
+                dotted[dotted] = flags(pc.match_substring_regex(ids.filter(dotted), r"^\d[\d_+]*\."))
+                steps |= dotted
+        self._log.skipped["step"] += int(steps.sum())
+        return cells.where(~steps)
+
+    def learn(self, cells: Cells) -> None:
+        for role in (*_TIME_ROLES, *_NUMBER_ROLES):
+            for column in self._roles.get(role, ()):
+                self._numbers.learn(cells.columns[column.at])
+                if role in _TIME_ROLES:
+                    self._clock.learn(cells.columns[column.at])
+
+    def read(self, cells: Cells) -> None:
+        """Add the jobs. An `AmbiguousError` leaves the log as it was."""
+        count = len(cells.lines)
+        times = {role: self._times(cells, role) for role in _TIME_ROLES}
+        values = {role: self._first_known(cells, role) for role in _NUMBER_ROLES}
+        texts = {role: self._label(cells, role) for role in _LABEL_ROLES if role in self._roles}
+        texts["state"] = self._states(cells, times["end_s"].early)
+        needed = {
+            "submit_s": times["submit_s"].early,
+            "start_s": np.where(np.isnan(values["wait_s"]), times["start_s"].early, 0),
+            "end_s": np.where(np.isnan(values["runtime_s"]), times["end_s"].early, 0),
+            **values,
+        }
+        if self._schema.slurm and "state" in self._roles:
+            needed["state"] = np.where(flags(pc.equal(texts["state"], "")), UNREADABLE, 0)
+        readable = self._reject_junk(cells, needed)
+        with np.errstate(invalid="ignore"):
+            values |= self._timeline(times, values["wait_s"], values["runtime_s"])
+        batch = records(texts | values, count)
+        self._log.add(batch if readable.all() else batch.filter(readable))
+        self._rows += count
+
+    def warn_of_doubts(self) -> None:
+        warn = self._log.warn
+        if "user" not in self._roles:
+            warn("no column names the user, so estimates cannot learn each user's habits.")
+        if self._schema.slurm and not {"state", "end_s"} & self._roles.keys():
+            warn("without State or End, a job that was still running passes for a finished one.")
+        if self._clock.saw_wall_clock and not self._clock.saw_seconds and self._rows >= 50:
+            warn("its times have no seconds. If a spreadsheet dropped them, short waits and runs are off.")
+        if self._an_hour_off:
+            warn(
+                f"for {self._an_hour_off:,} job(s), start and end are an hour off the runtime, so the clock "
+                "changes on other days than assumed. Give the cluster's zone with --timezone."
+            )
+        if self._like_serial_dates == self._rows > 0:
+            warn("its times are read as seconds. If they are a spreadsheet's days, add --dates serial.")
+
+    def _times(self, cells: Cells, role: str) -> Times:
+        if role not in self._roles:
+            unknown = np.full(len(cells.lines), np.nan)
+            return Times(unknown, unknown)
+        column = self._roles[role][0]
+        early, late = self._clock.read(cells.columns[column.at])
+        return Times(early * column.unit_s, late * column.unit_s)
+
+    def _first_known(self, cells: Cells, role: str) -> Floats:
+        """Junk in a column that only stands in for the first does not cost the row."""
+        values = np.full(len(cells.lines), np.nan)
+        for rank, column in enumerate(self._roles.get(role, ())):
+            wanted = np.isnan(values) | ((values == 0) & (role == "processors"))
+            if wanted.any():
+                found = self._parser(role, column)(cells.columns[column.at].filter(wanted))
+                values[wanted] = np.where(found == UNREADABLE, np.nan, found) if rank else found
+        return values
+
+    def _parser(self, role: str, column: Column) -> Callable[[pa.StringArray], Floats]:
+        if column.resource:
+            return lambda cells: self._numbers.resources(cells, column.resource)
+        if role == "processors":
+            return self._numbers.read
+
+        def durations(cells: pa.StringArray) -> Floats:
+            guessed = normal(column.header) == "timelimit" and "request_s" not in self._options.columns
+            if guessed and self._log.format != "jobcomp" and pc.any(pc.ascii_is_decimal(cells)).as_py():
+                self._log.warn(
+                    "bare numbers in Timelimit are read as minutes, as sbatch reads them. "
+                    f"If they are seconds, add --column request_s={column.header}:s."
+                )
+            return self._numbers.durations(cells, column.unit_s)
+
+        return durations
+
+    def _label(self, cells: Cells, role: str) -> pa.StringArray:
+        first, *others = (cells.columns[column.at] for column in self._roles[role])
+        for other in others:
+            first = pc.if_else(pc.equal(first, ""), other, first)
+        if role in ("key", "job_id") and pc.all(pc.ends_with(first, ".0")).as_py():
+            return pc.utf8_slice_codeunits(first, 0, -len(".0"))
+        return labels(first)
+
+    def _states(self, cells: Cells, end_s: Floats) -> pa.StringArray:
+        if "state" in self._roles:
+            return states(cells.columns[self._roles["state"][0].at], slurm=self._schema.slurm)
+        return pc.if_else(np.isnan(end_s) & ("end_s" in self._roles), "unfinished", "")
+
+    def _reject_junk(self, cells: Cells, needed: dict[str, Floats]) -> NDArray[np.bool_]:
+        readable = np.ones(len(cells.lines), bool)
+        for role, values in needed.items():
+            if len(rows := np.flatnonzero(readable & (values == UNREADABLE))):
+                column = self._roles[role][0]
+                value = cells.columns[column.at][int(rows[0])].as_py()
+                self._log.reject(cells.lines[rows].tolist(), f"{column.header} is {value[:40]!r}")
+                readable[rows] = False
+        return readable
+
+    def _timeline(self, times: dict[str, Times], wait_s: Floats, runtime_s: Floats) -> dict[str, Floats]:
+        """Of a repeated hour's two readings, take those that keep a job's events in order and closest."""
+        submit, eligible, start, end = (times[role] for role in _TIME_ROLES)
+        late_start = (start.early < submit.early) | (start.late + runtime_s == end.early)
+        start_s = np.where(late_start, start.late, start.early)
+        submit_s, eligible_s = (np.where(at.late <= start_s, at.late, at.early) for at in (submit, eligible))
+        late_end = (end.early < start_s) | (start_s + runtime_s == end.late)
+        held_s = np.where(late_end, end.late, end.early) - start_s
+        if self._clock.saw_wall_clock:
+            self._an_hour_off += int((np.abs(held_s - runtime_s) == 3600).sum())
+        elif np.nanmax(submit_s % 1, initial=0) > 0:
+            self._like_serial_dates += int(((submit_s > SERIAL_DAYS[0]) & (submit_s < SERIAL_DAYS[1])).sum())
+        return {
+            "submit_s": submit_s,
+            "eligible_s": eligible_s,
+            "wait_s": np.where(np.isnan(wait_s), start_s - submit_s, wait_s),
+            "runtime_s": np.where(np.isnan(runtime_s), held_s, runtime_s),
+        }

@@ -1,0 +1,220 @@
+"""Columns of text as numbers, durations, counts and states.
+
+Each reader returns floats: NaN where the log says that it does not know, and `UNREADABLE` for junk. The
+usual spelling is read a column at a time; any other goes through plain Python, once a distinct value.
+"""
+
+import math
+import re
+import unicodedata
+from collections import Counter
+from collections.abc import Callable
+from functools import lru_cache
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from numpy.typing import NDArray
+
+from coralq_workloads.durations import parse_duration
+from coralq_workloads.errors import CoralQError
+
+Floats = NDArray[np.float64]
+UNREADABLE = -math.inf
+UNKNOWN = frozenset(
+    {"", "-", "unknown", "none", "null", "n/a", "na", "nan", "nat", "invalid", "unlimited", "infinite"}
+    | {"partition_limit"}
+)
+STATES = {
+    "completed": ("completed", "cd"),
+    "failed": ("failed", "f", "node_fail", "nf", "out_of_memory", "oom", "boot_fail", "bf"),
+    "cancelled": ("cancelled", "canceled", "ca", "preempted", "pr", "deadline", "dl", "revoked", "rv"),
+    "timeout": ("timeout", "to"),
+    "requeued": ("requeued", "rq", "requeue_hold", "requeue_fed", "special_exit", "resizing", "rs"),
+    "unfinished": (
+        *("pending", "pd", "running", "r", "suspended", "s", "completing", "cg", "configuring", "cf"),
+        *("stopped", "signaling", "stage_out", "resv_del_hold"),
+    ),
+}
+_STATE_OF = {word: state for state, words in STATES.items() for word in words}
+_TABLE_STATE_OF = {word: state for word, state in _STATE_OF.items() if len(word) > 3} | {
+    "pass": "completed",
+    "killed": "cancelled",
+    "queued": "unfinished",
+}
+_LONGEST_VALUE = 80
+_EITHER_WAY = re.compile(r"[1-9]\d{0,2}([.,])\d{3}")
+_GROUPED = re.compile(r"[1-9]\d{0,2}([.,' ])\d{3}(?:\1\d{3})*(?:(?!\1)[.,](\d+))?")
+_TWELVE_HOUR = re.compile(r"(\d\d?)(:\d\d:\d\d) ?([ap])m")
+_DAYS_AND_CLOCK = re.compile(r"(?:(\d+)(?:-| days?,? ))?([\d:]+?)([.,]\d+)?")
+
+
+class AmbiguousError(Exception):
+    """A value has two readings, and nothing in the file so far says which is meant."""
+
+    def __init__(self, value: str, cure: str) -> None:
+        self.value, self.cure = value, cure
+
+
+def each_distinct(cells: pa.StringArray, parse: Callable[[str], Any]) -> NDArray[Any]:
+    encoded = cells.dictionary_encode()
+    parsed = np.array([parse(text) for text in encoded.dictionary.to_numpy(zero_copy_only=False)])
+    return np.asarray(parsed[encoded.indices.to_numpy()])
+
+
+def flags(booleans: pa.BooleanArray) -> NDArray[np.bool_]:
+    return np.array(booleans.to_numpy(zero_copy_only=False), bool)
+
+
+def plain(text: str) -> str:
+    """Lower case, with full-width forms as ASCII. What is too long for a value becomes junk."""
+    return unicodedata.normalize("NFKC", text).strip().lower() if len(text) <= _LONGEST_VALUE else "?"
+
+
+def labels(cells: pa.StringArray) -> pa.StringArray:
+    """Names, with each accent in one spelling."""
+    if pc.all(pc.string_is_ascii(cells)).as_py():
+        return cells
+    return pa.array([unicodedata.normalize("NFC", cell) for cell in cells.to_pylist()], pa.string())
+
+
+def states(cells: pa.StringArray, *, slurm: bool) -> pa.StringArray:
+    """The key of `STATES` for each cell, or an empty string."""
+    known = _STATE_OF if slurm else _TABLE_STATE_OF
+
+    def state(text: str) -> str:
+        word = re.split(r"[ ,.]", plain(text))[0]
+        if word.endswith("+") and len(word) > 3:  # Cut at the column's width.
+            word = next((whole for whole in known if whole.startswith(word[:-1])), "")
+        return known.get(word, "")
+
+    encoded = cells.dictionary_encode()
+    return pa.array([state(text) for text in encoded.dictionary.to_pylist()]).take(encoded.indices)
+
+
+class Numbers:
+    """Reads one file's numbers, and learns from them whether `1,024` is a thousand or about one.
+
+    `decimal` is `point`, `comma`, None when the file must tell, or `whole` when no number has a fraction.
+    """
+
+    def __init__(self, decimal: str | None) -> None:
+        self._decimal = decimal
+        self._votes: Counter[str] = Counter()
+
+    def learn(self, cells: pa.StringArray) -> None:
+        if self._decimal is None and not self._votes:
+            telling = r"^-?(\d+[.,]\d{1,2}|\d+[.,]\d{4,}|(0|\d{4,})[.,]\d{3})$"
+            found = cells.filter(pc.match_substring_regex(cells, telling)).to_pylist()
+            self._votes.update("comma" if "," in text else "point" for text in found)
+
+    def read(self, cells: pa.StringArray) -> Floats:
+        values = self.simple(cells)
+        return each_distinct(cells, self.number) if values is None else values
+
+    def simple(self, cells: pa.StringArray) -> Floats | None:
+        """The whole column at once, if it holds nothing but numbers as programs write them."""
+        if self._decimal != "point" and not pc.all(pc.ascii_is_decimal(cells)).as_py():
+            return None
+        try:
+            values: Floats = np.array(cells.cast(pa.float64()))
+        except pa.ArrowInvalid:
+            return None
+        return np.where(np.isinf(values), UNREADABLE, values)
+
+    def number(self, text: str) -> float:
+        cleaned = plain(text)
+        if cleaned in UNKNOWN or cleaned.endswith("+"):
+            return math.nan
+        if cleaned.endswith(("k", "m")):  # sacct shortens counts in steps of 1024.
+            scale = 1024 if cleaned.endswith("k") else 1024**2
+            value = _finite(cleaned[:-1]) * scale
+            return float(np.round(value))
+        if either := _EITHER_WAY.fullmatch(cleaned):
+            decimal = self._decimal or next((mark for mark, _ in self._votes.most_common(1)), None)
+            if decimal is None:
+                raise AmbiguousError(
+                    text,
+                    "may hold a fraction or a mark for thousands. Add --decimal point or --decimal comma",
+                )
+            is_fraction = decimal == ("point" if either[1] == "." else "comma")
+            return float(cleaned.replace(either[1], "." if is_fraction else ""))
+        if grouped := _GROUPED.fullmatch(cleaned):
+            return float(cleaned.replace(grouped[1], "").replace(",", "."))
+        return _finite(cleaned.replace(",", "."))
+
+    def durations(self, cells: pa.StringArray, bare_unit_s: float) -> Floats:
+        """Seconds. A number with no unit counts `bare_unit_s`."""
+        if (numbers := self.simple(cells)) is not None:
+            return numbers * bare_unit_s
+
+        def duration(text: str) -> float:
+            if ":" not in text and not text.lower().endswith(("k", "m")):
+                number = self.number(text)
+                if number != UNREADABLE:
+                    # A spreadsheet keeps a duration as a fraction of a day, which must not pass for seconds.
+                    fraction = self._decimal == "whole" and number % 1 > 0
+                    return UNREADABLE if fraction else number * bare_unit_s
+            return _spelled_duration(text)
+
+        seconds = _clock_durations(cells)
+        if (others := np.isnan(seconds)).any():
+            seconds[others] = each_distinct(cells.filter(others), duration)
+        return seconds
+
+    def resources(self, cells: pa.StringArray, resource: str) -> Floats:
+        """One count from lists such as `cpu=8,gres/gpu=2,gres/gpu:a100=2` or, in old Slurm, `gpu:a100:2`."""
+
+        def count(text: str) -> float:
+            if text.endswith("+"):
+                return math.nan
+            total, typed = None, 0.0
+            for entry in text.lower().split(","):
+                name, _, amount = entry.strip().removeprefix("gres/").replace("=", ":").rpartition(":")
+                if name == resource:
+                    total = self.number(amount)
+                elif name.startswith(f"{resource}:"):
+                    typed += self.number(amount)
+            return typed if total is None else total
+
+        return each_distinct(cells, count)
+
+
+def _finite(text: str) -> float:
+    try:
+        value = float(text)
+    except ValueError:
+        return UNREADABLE
+    return value if math.isfinite(value) and "_" not in text else UNREADABLE
+
+
+@lru_cache(maxsize=4096)
+def _spelled_duration(text: str) -> float:
+    cleaned = plain(text)
+    if cleaned in UNKNOWN or cleaned.endswith("+"):
+        return math.nan
+    if twelve := _TWELVE_HOUR.fullmatch(cleaned):  # A spreadsheet took it for a time of day.
+        cleaned = f"{int(twelve[1]) % 12 + 12 * (twelve[3] == 'p')}{twelve[2]}"
+    fraction = 0.0
+    if parts := _DAYS_AND_CLOCK.fullmatch(cleaned):
+        cleaned = f"{parts[1]}-{parts[2]}" if parts[1] else parts[2]
+        fraction = float("0." + parts[3][1:]) if parts[3] else 0.0
+    try:
+        return parse_duration(cleaned) + fraction
+    except CoralQError:
+        return UNREADABLE
+
+
+def _clock_durations(cells: pa.StringArray) -> Floats:
+    """Read `HH:MM:SS` and `D-HH:MM:SS`, and leave NaN for the rest."""
+    layout = np.frombuffer(b"ddd-dd:dd:dd", np.uint8)
+    units_s = np.array([8_640_000, 864_000, 86_400, 0, 36_000, 3600, 0, 600, 60, 0, 10, 1])
+    width, dash = len(layout), 3
+    lengths = pc.binary_length(cells).to_numpy()
+    padded = pc.binary_slice(pc.ascii_lpad(cells, width, "0").cast(pa.binary()), 0, width)
+    characters = np.frombuffer(padded.buffers()[2], np.uint8, width * len(cells)).reshape(-1, width).copy()
+    characters[lengths == len("dd:dd:dd"), dash] = ord("-")
+    digits = characters - np.uint8(ord("0"))
+    fits = np.where(layout == ord("d"), digits < 10, characters == layout).all(axis=1) & (lengths <= width)
+    return np.where(fits, np.einsum("ij,j->i", digits, units_s), np.nan)
