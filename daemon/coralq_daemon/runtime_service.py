@@ -1,52 +1,61 @@
 """The RuntimeService of `coralq.v1`."""
 
-import threading
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sized
 from contextlib import contextmanager
-from importlib.metadata import version
+from typing import NoReturn
 
 import grpc
 
-from coralq_daemon.site import Site
-from coralq_daemon.wire import InvalidField, estimate_message, read_event, read_job
+from coralq_daemon import metrics
+from coralq_daemon.core import Core
+from coralq_daemon.store import StoreError
+from coralq_daemon.wire import InvalidField, OverLimit, estimate_message, read_event, read_job
 from coralq_predictor import Dcoral
 from coralq_predictor.calibration import DEFAULT_QUANTILE
 from coralq_proto.v1 import runtime_pb2 as pb
 from coralq_proto.v1.runtime_pb2_grpc import RuntimeServiceServicer
 from coralq_workloads.errors import CoralQError
 
-MAX_REPLAYS = 8  # Each holds a worker thread, and the site's calls must always find one.
+Context = grpc.ServicerContext
+_LATENCY = {
+    method: metrics.LATENCY.labels(method) for method in ("Estimate", "EstimateBatch", "Report", "LoadModel")
+}
 
 
 class RuntimeService(RuntimeServiceServicer):
-    def __init__(self, site: Site) -> None:
-        self._site = site
-        self._version, self._since = version("coralq"), time.monotonic()
-        self._replays, self._replays_lock = 0, threading.Lock()
+    def __init__(self, core: Core, is_trusted: Callable[[Context], bool]) -> None:
+        self._core, self._site, self._is_trusted = core, core.site, is_trusted
+        self._limits = core.settings.limits
 
-    def Estimate(self, request: pb.EstimateRequest, context: grpc.ServicerContext) -> pb.EstimateResponse:
-        with _refusing_bad_fields(context):
+    def Estimate(self, request: pb.EstimateRequest, context: Context) -> pb.EstimateResponse:
+        with _answering(context, "Estimate"):
             return pb.EstimateResponse(estimate=self._site.estimate(read_job(request.job)))
 
-    def EstimateBatch(
-        self, request: pb.EstimateBatchRequest, context: grpc.ServicerContext
-    ) -> pb.EstimateBatchResponse:
-        with _refusing_bad_fields(context):
+    def EstimateBatch(self, request: pb.EstimateBatchRequest, context: Context) -> pb.EstimateBatchResponse:
+        with _answering(context, "EstimateBatch"):
+            self._check_size(request.jobs)
             jobs = [read_job(job) for job in request.jobs]
-        return pb.EstimateBatchResponse(estimates=map(self._site.estimate, jobs))
+            return pb.EstimateBatchResponse(estimates=[self._site.estimate(job) for job in jobs])
 
-    def Report(self, request: pb.ReportRequest, context: grpc.ServicerContext) -> pb.ReportResponse:
-        with _refusing_bad_fields(context):
-            self._site.report(request.events)
-        return pb.ReportResponse()
+    def Report(self, request: pb.ReportRequest, context: Context) -> pb.ReportResponse:
+        self._require_trust(context)
+        with _answering(context, "Report"):
+            self._check_size(request.events)
+            return pb.ReportResponse(new_ends=self._site.report(request.events))
 
     def Replay(
-        self, request_iterator: Iterator[pb.ReplayRequest], context: grpc.ServicerContext
+        self, request_iterator: Iterator[pb.ReplayRequest], context: Context
     ) -> Iterator[pb.ReplayResponse]:
-        estimator = None
-        with self._replay_slot(context), _refusing_bad_fields(context):
+        self._require_trust(context)
+        estimator, events = None, 0
+        with _answering(context), self._core.replays.slot(context.cancel) as still_busy:
             for request in request_iterator:
+                still_busy()
+                self._check_size(request.events)
+                self._check_size(request.questions)
+                if (events := events + len(request.events)) > self._limits.replay_events:
+                    raise OverLimit(f"A replay may have {self._limits.replay_events:,} events.")
                 if estimator is None:
                     quantile = request.quantile if request.HasField("quantile") else DEFAULT_QUANTILE
                     estimator = Dcoral(self._site.model, quantile=quantile)
@@ -56,28 +65,47 @@ class RuntimeService(RuntimeServiceServicer):
                     estimates=[estimate_message(each, quantile, estimator.model.id) for each in estimates]
                 )
 
-    def Status(self, request: pb.StatusRequest, context: grpc.ServicerContext) -> pb.StatusResponse:
-        status = self._site.status()
-        status.version, status.open_replays = self._version, self._replays
-        status.uptime_s = time.monotonic() - self._since
-        return status
+    def Status(self, request: pb.StatusRequest, context: Context) -> pb.StatusResponse:
+        return self._core.status()
 
-    @contextmanager
-    def _replay_slot(self, context: grpc.ServicerContext) -> Iterator[None]:
-        with self._replays_lock:
-            if self._replays == MAX_REPLAYS:
-                context.abort(grpc.StatusCode.RESOURCE_EXHAUSTED, f"{MAX_REPLAYS} replays are open. Wait.")
-            self._replays += 1
-        try:
-            yield
-        finally:
-            with self._replays_lock:
-                self._replays -= 1
+    def LoadModel(self, request: pb.LoadModelRequest, context: Context) -> pb.LoadModelResponse:
+        self._require_trust(context)
+        with _answering(context, "LoadModel"):
+            return pb.LoadModelResponse(model_id=self._core.load_model(request.folder))
+
+    def Pause(self, request: pb.PauseRequest, context: Context) -> pb.PauseResponse:
+        self._require_trust(context)
+        self._core.control.pause()
+        return pb.PauseResponse()
+
+    def _require_trust(self, context: Context) -> None:
+        if not self._is_trusted(context):
+            _refuse(
+                context,
+                grpc.StatusCode.PERMISSION_DENIED,
+                "Only trusted callers may do this. Use the daemon's own Unix socket, "
+                "or have its administrator add you to trusted_users or tls.trusted_names.",
+            )
+
+    def _check_size(self, batch: Sized) -> None:
+        if len(batch) > self._limits.batch:
+            raise OverLimit(f"A batch may hold {self._limits.batch:,} items, not {len(batch):,}. Split it.")
 
 
 @contextmanager
-def _refusing_bad_fields(context: grpc.ServicerContext) -> Iterator[None]:
+def _answering(context: Context, timed_as: str | None = None) -> Iterator[None]:
+    """Turn the daemon's errors into gRPC's."""
+    began = time.perf_counter()
     try:
         yield
     except (InvalidField, CoralQError) as error:
-        context.abort(grpc.StatusCode.INVALID_ARGUMENT, str(error))
+        _refuse(context, grpc.StatusCode.INVALID_ARGUMENT, str(error))
+    except (OverLimit, StoreError) as error:
+        _refuse(context, grpc.StatusCode.RESOURCE_EXHAUSTED, str(error))
+    if timed_as:
+        _LATENCY[timed_as].observe(time.perf_counter() - began)
+
+
+def _refuse(context: Context, code: grpc.StatusCode, message: str) -> NoReturn:
+    metrics.REFUSALS.labels(code.name).inc()
+    context.abort(code, message[:2000])

@@ -1,9 +1,8 @@
-"""The gRPC server: its address, its services, health and reflection."""
+"""The gRPC server: its addresses, its services, health and reflection."""
 
-import ipaddress
 import os
-import socket
-from collections.abc import Iterator
+import ssl
+from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from pathlib import Path
@@ -12,31 +11,40 @@ import grpc
 from grpc_health.v1 import health, health_pb2, health_pb2_grpc
 from grpc_reflection.v1alpha import reflection
 
-from coralq_daemon.runtime_service import MAX_REPLAYS, RuntimeService
-from coralq_daemon.site import Site
-from coralq_predictor import Model
-from coralq_predictor.dcoral import warm_up
+from coralq_daemon.access import Trust, prepare_socket, require_protection
+from coralq_daemon.core import Core
+from coralq_daemon.runtime_service import RuntimeService
+from coralq_daemon.settings import Tls
 from coralq_proto.channel import split_address
 from coralq_proto.v1 import runtime_pb2_grpc
 from coralq_workloads.errors import CoralQError
 
 _DRAIN_S = 5
+_WORKERS = 16  # Beside one for each replay.
 
 
 @contextmanager
-def serving(address: str, model: Model, quantile: float) -> Iterator[str]:
-    """Serve during the block, and yield the address, in which port 0 has become the port chosen."""
-    site = Site(model, quantile)
-    warm_up(model)
-    server = grpc.server(ThreadPoolExecutor(MAX_REPLAYS + 8), options=[("grpc.so_reuseport", 0)])
-    runtime_pb2_grpc.add_RuntimeServiceServicer_to_server(RuntimeService(site), server)
+def serving_grpc(core: Core, addresses: Sequence[str], public: bool = False) -> Iterator[list[str]]:
+    """Serve during the block, and yield the addresses, in which port 0 has become the port chosen.
+
+    A `public` server trusts no one. It has threads of its own, so its callers cannot crowd out the others.
+    """
+    limits, trust = core.settings.limits, Trust(core.settings)
+    server = grpc.server(
+        ThreadPoolExecutor(limits.replays + _WORKERS),
+        options=[("grpc.so_reuseport", 0), ("grpc.max_receive_message_length", limits.message_bytes)],
+        maximum_concurrent_rpcs=limits.concurrent_calls,
+    )
+    runtime = RuntimeService(core, (lambda _: False) if public else trust)
+    runtime_pb2_grpc.add_RuntimeServiceServicer_to_server(runtime, server)
     services = ["coralq.v1.RuntimeService"]
     checker = health.HealthServicer()
     health_pb2_grpc.add_HealthServicer_to_server(checker, server)
     for name in services:
         checker.set(name, health_pb2.HealthCheckResponse.SERVING)
     reflection.enable_server_reflection([*services, health.SERVICE_NAME, reflection.SERVICE_NAME], server)
-    bound = _bind(server, address)
+    bound = [_bind(server, address, core.settings.tls, 0o666 if public else 0o600) for address in addresses]
+    trust.ports.update(port for _, port in map(split_address, bound) if port)
     server.start()
     try:
         yield bound
@@ -45,31 +53,41 @@ def serving(address: str, model: Model, quantile: float) -> Iterator[str]:
         server.stop(_DRAIN_S).wait()
 
 
-def _bind(server: grpc.Server, address: str) -> str:
-    place, port = split_address(address)
-    if port is not None and not _is_loopback(place):
-        raise CoralQError(f"{address}: the daemon listens only on a Unix socket or on loopback.")
-    umask = os.umask(0o077)
+@contextmanager
+def creating_with_mode(mode: int) -> Iterator[None]:
+    """A socket must have its permissions from its first instant."""
+    umask = os.umask(0o777 & ~mode)
     try:
-        if port is None:
-            _prepare_socket(Path(place))
-        chosen = server.add_insecure_port(address)
-    except (OSError, RuntimeError) as error:
-        raise CoralQError(f"{address}: cannot listen there. It is in use, or not yours to use.") from error
+        yield
     finally:
         os.umask(umask)
-    return address if port is None else f"{place}:{chosen}"
 
 
-def _prepare_socket(path: Path) -> None:
-    path.parent.mkdir(parents=True, exist_ok=True)
-    with socket.socket(socket.AF_UNIX) as probe:
-        if probe.connect_ex(str(path)) == 0:  # gRPC would silently take over a live daemon's socket.
-            raise CoralQError(f"{path}: another daemon listens there. Stop it, or choose another address.")
-
-
-def _is_loopback(host: str) -> bool:
+def _bind(server: grpc.Server, address: str, tls: Tls | None, mode: int) -> str:
+    place, port = split_address(address)
+    require_protection(address, tls)
     try:
-        return host == "localhost" or ipaddress.ip_address(host.strip("[]")).is_loopback
-    except ValueError:
-        return False
+        if port is None:
+            prepare_socket(Path(place))
+            with creating_with_mode(mode):
+                server.add_insecure_port(address)
+            return address
+        if tls:
+            return f"{place}:{server.add_secure_port(address, _credentials(tls))}"
+        return f"{place}:{server.add_insecure_port(address)}"
+    except (OSError, RuntimeError) as error:
+        raise CoralQError(f"{address}: cannot listen there. It is in use, or not yours to use.") from error
+
+
+def _credentials(tls: Tls) -> grpc.ServerCredentials:
+    try:
+        trial = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)  # gRPC itself would not say what is wrong.
+        trial.load_cert_chain(tls.certificate, tls.key, password="")
+        trial.load_verify_locations(tls.client_ca)
+        pair = (tls.key.read_bytes(), tls.certificate.read_bytes())
+        return grpc.ssl_server_credentials([pair], tls.client_ca.read_bytes(), require_client_auth=True)
+    except OSError as error:
+        raise CoralQError(
+            f"[tls]: cannot use {tls.certificate}, {tls.key} and {tls.client_ca}: {error.strerror}. "
+            "They must be readable PEM files, and the key must fit the certificate and have no password."
+        ) from error

@@ -1,96 +1,165 @@
-"""The site's own history and live accuracy, in memory."""
+"""The site's own history: the estimator in memory, kept equal to the store on disk.
+
+Two locks keep estimates from waiting for the disk. `_writing` is held through a whole report, and `_memory`
+only while the estimator is in use. A report is learned first, because the estimates that it yields are stored
+with it; if the commit then fails, memory goes back to what the store holds.
+"""
 
 import threading
-from collections import OrderedDict
-from collections.abc import Sequence
+import time
+from collections import deque
+from collections.abc import Iterable
+from statistics import fmean
+from typing import Any
 
-from coralq_daemon.wire import estimate_message, read_event
+from coralq_daemon.batch import Batch
+from coralq_daemon.logs import Problems
+from coralq_daemon.recall import Recall
+from coralq_daemon.settings import Settings
+from coralq_daemon.store import SCORED_JOBS, Changes, Score, Store, StoreError
+from coralq_daemon.wire import OverLimit, estimate_message
 from coralq_predictor import Dcoral, Model
 from coralq_proto.v1 import runtime_pb2 as pb
-from coralq_workloads.estimator import Event, Job
+from coralq_workloads.estimator import Estimate, Job
 
-_REMEMBERED_ENDS = 200_000
+_EVENTS_PER_LOCK = 64
+_EXPIRED_PER_COMMIT = 5000
+_LONGEST_WAIT_S = 60 * 86400  # An active job that is this overdue has lost its end.
 
 
 class Site:
     """Thread-safe."""
 
-    def __init__(self, model: Model, quantile: float) -> None:
-        self.model, self._quantile = model, quantile
-        self._estimator = Dcoral(model, quantile=quantile)
-        self._lock = threading.Lock()
-        self._active: dict[str, Job] = {}
-        self._starts: dict[str, float] = {}
-        self._estimates: dict[str, float] = {}
-        self._ended: OrderedDict[str, None] = OrderedDict()
-        self._finished = self._scored = self._underestimated = 0
-        self._error_s = self._request_error_s = 0.0
+    def __init__(self, model: Model, store: Store, settings: Settings, problems: Problems) -> None:
+        self._store, self._settings, self._problems = store, settings, problems
+        self._estimator = Dcoral(model, quantile=settings.quantile)
+        self._estimator.calibration.offset = store.note("calibration") or 0.0
+        self._recall = Recall(self._estimator.history, store.reader, settings.retention.jobs_in_memory)
+        self._scores = deque(store.scores(), SCORED_JOBS)
+        self._writing, self._memory = threading.Lock(), threading.Lock()
+        self._uncommitted = False
+
+    @property
+    def model(self) -> Model:
+        return self._estimator.model
+
+    @model.setter
+    def model(self, model: Model) -> None:
+        with self._memory:
+            self._estimator.model = model
 
     def estimate(self, job: Job) -> pb.RuntimeEstimate:
-        with self._lock:
-            return estimate_message(self._estimator.estimate(job), self._quantile, self.model.id)
+        with self._memory:
+            self._recall.load(job.user)
+            estimate, model_id = self._estimator.estimate(job), self.model.id
+            if not self._uncommitted:
+                self._recall.trim()
+        return estimate_message(estimate, self._settings.quantile, model_id)
 
-    def report(self, messages: Sequence[pb.Event]) -> None:
-        with self._lock:
-            for event in self._news(messages):
-                self._apply(event)
+    def report(self, messages: Iterable[pb.Event], forget: Iterable[str] = ()) -> int:
+        """Record all the events or none, and drop the active jobs in `forget`. Return how many ends were new."""
+        with self._writing:
+            batch = Batch(self._store)
+            for message in messages:
+                batch.add(message)
+            for job_id in forget:
+                batch.forget(job_id)
+            most = self._settings.limits.active_jobs
+            if batch.growth > max(most - self._store.counts.active, 0):
+                raise OverLimit(f"The daemon tracks at most {most:,} active jobs. Report ends, or raise the limit.")
+            if batch.events:
+                self._record(batch)
+            return len(batch.ended)
+
+    def active_ids(self) -> list[str]:
+        with self._writing:
+            return self._store.active_ids()
+
+    def note(self, key: str) -> Any:
+        with self._writing:
+            return self._store.note(key)
+
+    def save_note(self, key: str, value: Any) -> None:
+        with self._writing:
+            self._commit(Changes(notes={key: value}))
+
+    def expire(self) -> bool:
+        """Delete some of what retention does not keep, and return whether there may be more."""
+        retention = self._settings.retention
+        with self._writing:
+            excess = min(max(self._store.counts.ended - retention.jobs, 0), _EXPIRED_PER_COMMIT)
+            expired = self._store.oldest(excess)
+            if not expired and retention.age:
+                expired = self._store.oldest(_EXPIRED_PER_COMMIT, time.time() - retention.age)
+            if expired:
+                self._commit(Changes(expired=expired))
+                with self._memory:
+                    self._recall.reset({ended.job.user for ended in expired})
+        return bool(expired)
+
+    def forget_overdue(self) -> None:
+        with self._writing:
+            overdue = self._store.unheard_since(time.time() - _LONGEST_WAIT_S)
+        self.report([], forget=overdue)
 
     def status(self) -> pb.StatusResponse:
-        with self._lock:
-            status = pb.StatusResponse(
-                model_id=self.model.id,
-                quantile=self._quantile,
-                finished_jobs=self._finished,
-                active_jobs=len(self._active),
-                scored_jobs=self._scored,
-            )
-            if self._scored:
-                status.mae_s = self._error_s / self._scored
-                status.request_mae_s = self._request_error_s / self._scored
-                status.underestimated_share = self._underestimated / self._scored
+        with self._memory:
+            scores, counts = list(self._scores), self._store.counts
+        status = pb.StatusResponse(
+            model_id=self.model.id,
+            quantile=self._settings.quantile,
+            finished_jobs=counts.ran,
+            active_jobs=counts.active,
+            scored_jobs=len(scores),
+        )
+        if scores:
+            status.mae_s = fmean(abs(score.estimate_s - score.runtime_s) for score in scores)
+            status.request_mae_s = fmean(score.request_s - score.runtime_s for score in scores)
+            status.underestimated_share = fmean(score.estimate_s < score.runtime_s for score in scores)
         return status
 
-    def _news(self, messages: Sequence[pb.Event]) -> list[Event]:
-        """Check every event before any is applied, and leave out the repeats."""
-        events: list[Event] = []
-        jobs: dict[str, Job] = {}
-        starts: dict[str, float] = {}
-        ended: set[str] = set()
-        for message in messages:
-            job_id = message.job.job_id
-            if job_id in self._ended or job_id in ended:
-                continue
-            known = jobs.get(job_id) or self._active.get(job_id)
-            event = read_event(message, known, starts.get(job_id, self._starts.get(job_id)))
-            if event.kind == "submitted" and known:
-                continue
-            jobs[job_id] = event.job
-            if event.kind == "started":
-                starts[job_id] = event.time_s
-            elif event.kind == "finished":
-                ended.add(job_id)
-            events.append(event)
-        return events
+    def _record(self, batch: Batch) -> None:
+        calibration, users = self._estimator.calibration, {event.job.user for event in batch.events}
+        offset = calibration.offset
+        self._uncommitted = True
+        try:
+            for active, estimate in zip(batch.submitted, self._learn(batch), strict=True):
+                active.estimate_s, active.upper_s = estimate.estimate_s, estimate.upper_s
+            scores = [
+                Score(active.estimate_s, job.request_s, min(runtime_s, job.request_s))
+                for active, (job, _, runtime_s, _) in batch.closed
+                if runtime_s > 0 and active.estimate_s is not None
+            ]
+            notes = {"calibration": calibration.offset}
+            self._commit(Changes(batch.active, batch.ended, scores=scores, notes=notes))
+        except BaseException:
+            with self._memory:
+                calibration.offset = offset
+                self._recall.reset(users)
+            raise
+        finally:
+            self._uncommitted = False
+        with self._memory:
+            self._scores.extend(scores)
+            for user in users.intersection(self._estimator.history.users):
+                self._recall.load(user)  # Counts what the user has gained.
+            self._recall.trim()
 
-    def _apply(self, event: Event) -> None:
-        job = event.job
-        for estimate in self._estimator.process([event]):
-            self._estimates[job.job_id] = estimate.estimate_s
-        self._active[job.job_id] = job
-        if event.kind == "started":
-            self._starts[job.job_id] = event.time_s
-        elif event.kind == "finished":
-            del self._active[job.job_id]
-            self._starts.pop(job.job_id, None)
-            self._ended[job.job_id] = None
-            if len(self._ended) > _REMEMBERED_ENDS:
-                self._ended.popitem(last=False)
-            self._score(job, min(event.runtime_s, job.request_s), self._estimates.pop(job.job_id, None))
+    def _learn(self, batch: Batch) -> list[Estimate]:
+        self._estimator.calibration.bounds = batch.bounds
+        for user in {event.job.user for event in batch.events}:
+            with self._memory:
+                self._recall.load(user)
+        estimates = []
+        for first in range(0, len(batch.events), _EVENTS_PER_LOCK):
+            with self._memory:
+                estimates += self._estimator.process(batch.events[first : first + _EVENTS_PER_LOCK])
+        return estimates
 
-    def _score(self, job: Job, runtime_s: float, estimate_s: float | None) -> None:
-        self._finished += runtime_s > 0
-        if runtime_s > 0 and estimate_s is not None:
-            self._scored += 1
-            self._error_s += abs(estimate_s - runtime_s)
-            self._request_error_s += job.request_s - runtime_s
-            self._underestimated += estimate_s < runtime_s
+    def _commit(self, changes: Changes) -> None:
+        try:
+            self._store.commit(changes)
+        except StoreError as error:
+            self._problems.set("store", str(error))
+            raise
+        self._problems.set("store", None)

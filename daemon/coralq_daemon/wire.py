@@ -16,6 +16,10 @@ class InvalidField(Exception):
     """Becomes INVALID_ARGUMENT."""
 
 
+class OverLimit(Exception):
+    """Becomes RESOURCE_EXHAUSTED."""
+
+
 def read_job(message: pb.Job, default_submit_s: float | None = None) -> Job:
     if not 0 < message.request_s <= MAX_DURATION_S:
         raise InvalidField(
@@ -42,17 +46,28 @@ def read_job(message: pb.Job, default_submit_s: float | None = None) -> Job:
     return job
 
 
-def read_event(message: pb.Event, known: Job | None = None, start_s: float | None = None) -> Event:
-    """`known` and `start_s` are what earlier events said of this job. They fill in what this one omits."""
-    kind = _KIND_NAMES.get(message.kind)
-    if kind is None:
+def read_kind(message: pb.Event) -> str:
+    """Check all that can be checked without knowing the job, so that even a repeat must be well formed."""
+    if message.kind not in _KIND_NAMES:
         raise InvalidField("kind must be SUBMITTED, STARTED or FINISHED.")
     if not message.job.job_id:
         raise InvalidField("An event needs job.job_id.")
-    time_s = _instant("time_s", message.time_s) if message.HasField("time_s") else time.time()
-    if known is None and kind != "submitted" and not message.job.request_s:
+    _instant("time_s", message.time_s)
+    if not 0 <= message.runtime_s <= MAX_DURATION_S:
+        raise InvalidField(f"runtime_s must lie between 0 and {MAX_DURATION_S}, not {message.runtime_s}.")
+    return _KIND_NAMES[message.kind]
+
+
+def read_event(message: pb.Event, known: Job | None = None, start_s: float | None = None) -> Event:
+    """`known` and `start_s` are what earlier events said of this job. They fill in what this one omits."""
+    kind = read_kind(message)
+    time_s = message.time_s if message.HasField("time_s") else time.time()
+    if message.job.request_s or kind == "submitted":
+        job = read_job(message.job, known.submit_s if known else time_s)
+    elif known:
+        job = known
+    else:
         raise InvalidField("This job was not reported before, so the event needs its request_s and size.")
-    job = known or read_job(message.job, time_s)
     if kind == "submitted":
         return Event("submitted", job.submit_s, job)
     if kind == "started":
@@ -60,11 +75,9 @@ def read_event(message: pb.Event, known: Job | None = None, start_s: float | Non
     if message.HasField("runtime_s"):
         runtime_s = message.runtime_s
     elif known is not None:
-        runtime_s = 0.0 if start_s is None else max(time_s - start_s, 0.0)
+        runtime_s = 0.0 if start_s is None else min(max(time_s - start_s, 0.0), MAX_DURATION_S)
     else:
         raise InvalidField("This job was not reported before, so its end needs runtime_s.")
-    if not 0 <= runtime_s <= MAX_DURATION_S:
-        raise InvalidField(f"runtime_s must lie between 0 and {MAX_DURATION_S}, not {runtime_s}.")
     return Event("finished", time_s, job, runtime_s, _STATE_NAMES.get(message.state, ""))
 
 

@@ -103,6 +103,8 @@ class Job(Record):
     array_id: int | None = None
     array_task_id: int | None = None
     array_tasks_waiting: str | None = None
+    heterogeneous_id: int | None = None
+    heterogeneous_offset: int | None = None
     exit_code: int = 0
     exit_code_signal: int = 0
     derived_exit_code: int = 0
@@ -154,6 +156,7 @@ def query(*options: str) -> list[Job]:
 def _job(row: dict[str, str]) -> Job:
     state, _, canceller = row["State"].partition(" by ")
     array, _, task = row["JobID"].partition("_")
+    leader, _, offset = row["JobID"].partition("+")
     nodes = None if row["NodeList"] == "None assigned" else values.text(row["NodeList"])
     code, signal = values.exit_status(row["ExitCode"])
     derived_code, derived_signal = values.exit_status(row["DerivedExitCode"])
@@ -191,6 +194,8 @@ def _job(row: dict[str, str]) -> Job:
         array_id=int(array) if task else None,
         array_task_id=values.integer(task),
         array_tasks_waiting=task.strip("[]").partition("%")[0] if task.startswith("[") else None,
+        heterogeneous_id=int(leader) if offset else None,
+        heterogeneous_offset=values.integer(offset),
         exit_code=code,
         exit_code_signal=signal,
         derived_exit_code=derived_code,

@@ -210,11 +210,15 @@ def load_briefly(*filters: str) -> list[Job]:
     ]
 
 
+def load_fully(*filters: str) -> list[Job]:
+    """Fetch jobs through squeue's JSON."""
+    return [Job(**fields) for fields in job_formats.from_json(run(*_SQUEUE, "--json", *filters))]
+
+
 def _query(*filters: str) -> list[Job]:
     try:
-        output = run(*_SQUEUE, "--json", *filters)
+        return load_fully(*filters)
     except RPCError as error:
-        if _NO_JSON.search(error.msg):  # This Slurm was built without its JSON plugins.
+        if error.errno > 0 and _NO_JSON.search(error.msg):  # This Slurm was built without its JSON plugins.
             return load_briefly(*filters)
         raise
-    return [Job(**fields) for fields in job_formats.from_json(output)]

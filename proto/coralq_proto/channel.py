@@ -7,6 +7,8 @@ from pathlib import Path
 
 import grpc
 
+_LARGEST_REPLY = 64 * 1024 * 1024
+
 
 class DaemonError(Exception):
     """A call to the daemon failed. `code` is gRPC's status, such as `grpc.StatusCode.UNAVAILABLE`."""
@@ -29,10 +31,30 @@ def split_address(address: str) -> tuple[str, int | None]:
 
 
 def open_channel(address: str) -> grpc.Channel:
-    """Open a channel. Nothing is sent before the first call."""
-    split_address(address)
-    # A site's web proxy must not capture calls to a daemon next door.
-    return grpc.insecure_channel(address, options=[("grpc.enable_http_proxy", 0)])
+    """Open a channel, over TLS if $CORALQ_TLS_CA is set. Nothing is sent before the first call."""
+    _, port = split_address(address)
+    options = [
+        ("grpc.enable_http_proxy", 0),  # A site's web proxy must not capture calls to a daemon next door.
+        ("grpc.max_receive_message_length", _LARGEST_REPLY),
+        # Find a restarted daemon at once, whatever earlier channels of this process saw.
+        ("grpc.use_local_subchannel_pool", 1),
+        ("grpc.initial_reconnect_backoff_ms", 100),
+        ("grpc.max_reconnect_backoff_ms", 2000),
+    ]
+    if port is None or not os.environ.get("CORALQ_TLS_CA"):
+        return grpc.insecure_channel(address, options=options)
+    credentials = grpc.ssl_channel_credentials(*(_read_pem(f"CORALQ_TLS_{part}") for part in ("CA", "KEY", "CERT")))
+    return grpc.secure_channel(address, credentials, options=options)
+
+
+def _read_pem(variable: str) -> bytes:
+    path = os.environ.get(variable, "")
+    try:
+        return Path(path).read_bytes()
+    except OSError as error:
+        cause = f"{path}: {error.strerror}" if path else "it is not set"
+        message = f"${variable} must name a PEM file for TLS, but {cause}."
+        raise DaemonError(message, grpc.StatusCode.INVALID_ARGUMENT) from error
 
 
 @contextmanager
@@ -47,6 +69,11 @@ def explain_failures(address: str) -> Iterator[None]:
                 f"No daemon answers at {address}. "
                 f"Check the address, or start one with `coralq serve --listen {address}`."
             )
+            details = error.details() or ""
+            if "Permission denied" in details:
+                message = f"You may not use the socket {address}. Run this as the daemon's user, or as root."
+            elif split_address(address)[1] is not None and "refused" not in details:
+                message += " If it uses TLS, check $CORALQ_TLS_CA, $CORALQ_TLS_CERT and $CORALQ_TLS_KEY."
         elif code == grpc.StatusCode.DEADLINE_EXCEEDED:
             message = f"The daemon at {address} did not answer in time. It may be stopped or overloaded."
         else:

@@ -37,13 +37,21 @@ class Client:
     ) -> None:
         self.report([("finished", time_s, job, runtime_s, state)])
 
-    def report(self, events: Iterable[EventLike]) -> None:
-        """Report several events in one call."""
-        self._call(self._stub.Report, pb.ReportRequest(events=map(event_message, events)))
+    def report(self, events: Iterable[EventLike]) -> int:
+        """Report several events in one call, and return how many of the ends among them were new."""
+        return int(self._call(self._stub.Report, pb.ReportRequest(events=map(event_message, events))).new_ends)
 
     def status(self) -> pb.StatusResponse:
         status: pb.StatusResponse = self._call(self._stub.Status, pb.StatusRequest())
         return status
+
+    def load_model(self, folder: str = "") -> str:
+        """Serve the model in a folder on the daemon's machine, or else its configured one. Return its id."""
+        return str(self._call(self._stub.LoadModel, pb.LoadModelRequest(folder=folder)).model_id)
+
+    def pause(self) -> None:
+        """Make the daemon stop changing jobs until it restarts."""
+        self._call(self._stub.Pause, pb.PauseRequest())
 
     def replay(self, *, quantile: float | None = None) -> ReplayScope:
         """Open an estimator with an empty history of its own, for a simulator. Use it in a `with` block."""

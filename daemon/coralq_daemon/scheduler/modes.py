@@ -58,6 +58,11 @@ class Cluster:
         """A job may name several partitions, or leave the choice to the default."""
         return values.words(requested) or [name for name, p in self.partitions.items() if p.is_default]
 
+    def default_limit(self, requested: str | None) -> int | None:
+        """The minutes that a job gets if it asks for none."""
+        partition = self.partitions.get(next(iter(self.partitions_of(requested)), ""))
+        return (partition.default_time or partition.max_time) if partition else None
+
 
 def why_unsafe(mode: Mode, window_s: float, cluster: Cluster) -> str | None:
     """Say why this cluster cannot run `mode`, and what would let it."""
@@ -146,7 +151,7 @@ class Policy:
         return None
 
 
-def soft_limit_minutes(upper_s: float, limit_min: int) -> int | None:
+def soft_limit_minutes(upper_s: float, limit_min: float) -> int | None:
     """The soft limit, or None where it would be no shorter than the hard one."""
     minutes = max(1, math.ceil(upper_s / 60))
     return minutes if minutes < limit_min else None

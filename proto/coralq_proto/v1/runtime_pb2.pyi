@@ -36,7 +36,7 @@ class Job(_message.Message):
     ACCOUNT_FIELD_NUMBER: _builtins.int
     QUEUE_FIELD_NUMBER: _builtins.int
     job_id: _builtins.str
-    """Needed in events, and unique at the site. An estimate does not need it."""
+    """Needed in events. An id may come again with another user or a later submit_s. An estimate does not need it."""
     user: _builtins.str
     """Jobs with no user share one history."""
     request_s: _builtins.float
@@ -308,12 +308,17 @@ Global___ReportRequest: _TypeAlias = ReportRequest  # noqa: Y015
 class ReportResponse(_message.Message):
     DESCRIPTOR: _descriptor.Descriptor
 
+    NEW_ENDS_FIELD_NUMBER: _builtins.int
+    new_ends: _builtins.int
+    """How many of the FINISHED events were not repeats."""
     def __init__(
         self,
+        *,
+        new_ends: _builtins.int = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["new_ends", b"new_ends"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -405,21 +410,43 @@ class StatusResponse(_message.Message):
     REQUEST_MAE_S_FIELD_NUMBER: _builtins.int
     UNDERESTIMATED_SHARE_FIELD_NUMBER: _builtins.int
     OPEN_REPLAYS_FIELD_NUMBER: _builtins.int
+    SCHEDULER_FIELD_NUMBER: _builtins.int
+    MODE_FIELD_NUMBER: _builtins.int
+    CONFIGURED_MODE_FIELD_NUMBER: _builtins.int
+    PROBLEMS_FIELD_NUMBER: _builtins.int
+    DURABLE_FIELD_NUMBER: _builtins.int
+    FOLLOWED_AGO_S_FIELD_NUMBER: _builtins.int
     version: _builtins.str
     model_id: _builtins.str
     quantile: _builtins.float
     uptime_s: _builtins.float
     finished_jobs: _builtins.int
-    """Jobs of the site that ran and ended."""
+    """Stored jobs of the site that ran and ended."""
     active_jobs: _builtins.int
     """Jobs of the site that are queued or running."""
     scored_jobs: _builtins.int
-    """Finished jobs that had an estimate from their submission. The three figures below are over these."""
+    """The latest finished jobs, up to 10,000, that had an estimate from their submission. The three figures
+    below are over these.
+    """
     mae_s: _builtins.float
     request_mae_s: _builtins.float
     """The same error for the users' requests."""
     underestimated_share: _builtins.float
     open_replays: _builtins.int
+    scheduler: _builtins.str
+    """"none", "slurm" or "pbs"."""
+    mode: _builtins.str
+    """The mode in force: "advisory", "priority", "soft-limit" or "paused"."""
+    configured_mode: _builtins.str
+    """The mode in the settings. While the cluster makes it unsafe, `mode` is "advisory" and a problem says why."""
+    durable: _builtins.bool
+    """Whether the history outlives the daemon."""
+    followed_ago_s: _builtins.float
+    """The time since the scheduler's jobs were last read."""
+    @_builtins.property
+    def problems(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """What is wrong now. A healthy daemon has none."""
+
     def __init__(
         self,
         *,
@@ -434,17 +461,27 @@ class StatusResponse(_message.Message):
         request_mae_s: _builtins.float | None = ...,
         underestimated_share: _builtins.float | None = ...,
         open_replays: _builtins.int = ...,
+        scheduler: _builtins.str = ...,
+        mode: _builtins.str = ...,
+        configured_mode: _builtins.str = ...,
+        problems: _abc.Iterable[_builtins.str] | None = ...,
+        durable: _builtins.bool = ...,
+        followed_ago_s: _builtins.float | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["_mae_s", b"_mae_s", "_request_mae_s", b"_request_mae_s", "_underestimated_share", b"_underestimated_share", "mae_s", b"mae_s", "request_mae_s", b"request_mae_s", "underestimated_share", b"underestimated_share"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_followed_ago_s", b"_followed_ago_s", "_mae_s", b"_mae_s", "_request_mae_s", b"_request_mae_s", "_underestimated_share", b"_underestimated_share", "followed_ago_s", b"followed_ago_s", "mae_s", b"mae_s", "request_mae_s", b"request_mae_s", "underestimated_share", b"underestimated_share"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_mae_s", b"_mae_s", "_request_mae_s", b"_request_mae_s", "_underestimated_share", b"_underestimated_share", "active_jobs", b"active_jobs", "finished_jobs", b"finished_jobs", "mae_s", b"mae_s", "model_id", b"model_id", "open_replays", b"open_replays", "quantile", b"quantile", "request_mae_s", b"request_mae_s", "scored_jobs", b"scored_jobs", "underestimated_share", b"underestimated_share", "uptime_s", b"uptime_s", "version", b"version"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_followed_ago_s", b"_followed_ago_s", "_mae_s", b"_mae_s", "_request_mae_s", b"_request_mae_s", "_underestimated_share", b"_underestimated_share", "active_jobs", b"active_jobs", "configured_mode", b"configured_mode", "durable", b"durable", "finished_jobs", b"finished_jobs", "followed_ago_s", b"followed_ago_s", "mae_s", b"mae_s", "mode", b"mode", "model_id", b"model_id", "open_replays", b"open_replays", "problems", b"problems", "quantile", b"quantile", "request_mae_s", b"request_mae_s", "scheduler", b"scheduler", "scored_jobs", b"scored_jobs", "underestimated_share", b"underestimated_share", "uptime_s", b"uptime_s", "version", b"version"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    _WhichOneofReturnType__followed_ago_s: _TypeAlias = _typing.Literal["followed_ago_s"]  # noqa: Y015
+    _WhichOneofArgType__followed_ago_s: _TypeAlias = _typing.Literal["_followed_ago_s", b"_followed_ago_s"]  # noqa: Y015
     _WhichOneofReturnType__mae_s: _TypeAlias = _typing.Literal["mae_s"]  # noqa: Y015
     _WhichOneofArgType__mae_s: _TypeAlias = _typing.Literal["_mae_s", b"_mae_s"]  # noqa: Y015
     _WhichOneofReturnType__request_mae_s: _TypeAlias = _typing.Literal["request_mae_s"]  # noqa: Y015
     _WhichOneofArgType__request_mae_s: _TypeAlias = _typing.Literal["_request_mae_s", b"_request_mae_s"]  # noqa: Y015
     _WhichOneofReturnType__underestimated_share: _TypeAlias = _typing.Literal["underestimated_share"]  # noqa: Y015
     _WhichOneofArgType__underestimated_share: _TypeAlias = _typing.Literal["_underestimated_share", b"_underestimated_share"]  # noqa: Y015
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__followed_ago_s) -> _WhichOneofReturnType__followed_ago_s | None: ...
     @_typing.overload
     def WhichOneof(self, oneof_group: _WhichOneofArgType__mae_s) -> _WhichOneofReturnType__mae_s | None: ...
     @_typing.overload
@@ -453,3 +490,72 @@ class StatusResponse(_message.Message):
     def WhichOneof(self, oneof_group: _WhichOneofArgType__underestimated_share) -> _WhichOneofReturnType__underestimated_share | None: ...
 
 Global___StatusResponse: _TypeAlias = StatusResponse  # noqa: Y015
+
+@_typing.final
+class LoadModelRequest(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    FOLDER_FIELD_NUMBER: _builtins.int
+    folder: _builtins.str
+    """A folder on the daemon's machine. When empty: the model in the daemon's settings, read again."""
+    def __init__(
+        self,
+        *,
+        folder: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["folder", b"folder"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___LoadModelRequest: _TypeAlias = LoadModelRequest  # noqa: Y015
+
+@_typing.final
+class LoadModelResponse(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    MODEL_ID_FIELD_NUMBER: _builtins.int
+    model_id: _builtins.str
+    def __init__(
+        self,
+        *,
+        model_id: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["model_id", b"model_id"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___LoadModelResponse: _TypeAlias = LoadModelResponse  # noqa: Y015
+
+@_typing.final
+class PauseRequest(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    def __init__(
+        self,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___PauseRequest: _TypeAlias = PauseRequest  # noqa: Y015
+
+@_typing.final
+class PauseResponse(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    def __init__(
+        self,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___PauseResponse: _TypeAlias = PauseResponse  # noqa: Y015

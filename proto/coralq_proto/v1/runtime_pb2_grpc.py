@@ -59,6 +59,16 @@ class RuntimeServiceStub:
                 request_serializer=coralq__proto_dot_v1_dot_runtime__pb2.StatusRequest.SerializeToString,
                 response_deserializer=coralq__proto_dot_v1_dot_runtime__pb2.StatusResponse.FromString,
                 _registered_method=True)
+        self.LoadModel = channel.unary_unary(
+                '/coralq.v1.RuntimeService/LoadModel',
+                request_serializer=coralq__proto_dot_v1_dot_runtime__pb2.LoadModelRequest.SerializeToString,
+                response_deserializer=coralq__proto_dot_v1_dot_runtime__pb2.LoadModelResponse.FromString,
+                _registered_method=True)
+        self.Pause = channel.unary_unary(
+                '/coralq.v1.RuntimeService/Pause',
+                request_serializer=coralq__proto_dot_v1_dot_runtime__pb2.PauseRequest.SerializeToString,
+                response_deserializer=coralq__proto_dot_v1_dot_runtime__pb2.PauseResponse.FromString,
+                _registered_method=True)
 
 
 class RuntimeServiceServicer:
@@ -79,7 +89,8 @@ class RuntimeServiceServicer:
         raise NotImplementedError('Method not implemented!')
 
     def Report(self, request, context):
-        """Adds submissions, starts and ends to the site's history. Repeating an event is harmless.
+        """Adds submissions, starts and ends to the site's history, and returns once they are on the disk. Events
+        may be repeated, and may come in any order. For trusted callers.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
@@ -87,7 +98,7 @@ class RuntimeServiceServicer:
 
     def Replay(self, request_iterator, context):
         """Opens a scope with an empty history of its own, which lasts as long as the stream. It neither reads nor
-        alters the site's history. Each request gets exactly one response.
+        alters the site's history. Each request gets exactly one response. For trusted callers.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
@@ -95,6 +106,20 @@ class RuntimeServiceServicer:
 
     def Status(self, request, context):
         """Missing associated documentation comment in .proto file."""
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def LoadModel(self, request, context):
+        """Serves another model from now on. If it does not load, the old one stays. For trusted callers.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def Pause(self, request, context):
+        """Stops changing jobs until the daemon restarts. It goes on learning and estimating. For trusted callers.
+        """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
@@ -126,6 +151,16 @@ def add_RuntimeServiceServicer_to_server(servicer, server):
                     servicer.Status,
                     request_deserializer=coralq__proto_dot_v1_dot_runtime__pb2.StatusRequest.FromString,
                     response_serializer=coralq__proto_dot_v1_dot_runtime__pb2.StatusResponse.SerializeToString,
+            ),
+            'LoadModel': grpc.unary_unary_rpc_method_handler(
+                    servicer.LoadModel,
+                    request_deserializer=coralq__proto_dot_v1_dot_runtime__pb2.LoadModelRequest.FromString,
+                    response_serializer=coralq__proto_dot_v1_dot_runtime__pb2.LoadModelResponse.SerializeToString,
+            ),
+            'Pause': grpc.unary_unary_rpc_method_handler(
+                    servicer.Pause,
+                    request_deserializer=coralq__proto_dot_v1_dot_runtime__pb2.PauseRequest.FromString,
+                    response_serializer=coralq__proto_dot_v1_dot_runtime__pb2.PauseResponse.SerializeToString,
             ),
     }
     generic_handler = grpc.method_handlers_generic_handler(
@@ -263,6 +298,60 @@ class RuntimeService:
             '/coralq.v1.RuntimeService/Status',
             coralq__proto_dot_v1_dot_runtime__pb2.StatusRequest.SerializeToString,
             coralq__proto_dot_v1_dot_runtime__pb2.StatusResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def LoadModel(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/coralq.v1.RuntimeService/LoadModel',
+            coralq__proto_dot_v1_dot_runtime__pb2.LoadModelRequest.SerializeToString,
+            coralq__proto_dot_v1_dot_runtime__pb2.LoadModelResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def Pause(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/coralq.v1.RuntimeService/Pause',
+            coralq__proto_dot_v1_dot_runtime__pb2.PauseRequest.SerializeToString,
+            coralq__proto_dot_v1_dot_runtime__pb2.PauseResponse.FromString,
             options,
             channel_credentials,
             insecure,

@@ -38,12 +38,18 @@ class RuntimeServiceStub:
     EstimateBatch: _grpc.UnaryUnaryMultiCallable[_runtime_pb2.EstimateBatchRequest, _runtime_pb2.EstimateBatchResponse]
     """Estimates several jobs. None of them affects another's answer."""
     Report: _grpc.UnaryUnaryMultiCallable[_runtime_pb2.ReportRequest, _runtime_pb2.ReportResponse]
-    """Adds submissions, starts and ends to the site's history. Repeating an event is harmless."""
+    """Adds submissions, starts and ends to the site's history, and returns once they are on the disk. Events
+    may be repeated, and may come in any order. For trusted callers.
+    """
     Replay: _grpc.StreamStreamMultiCallable[_runtime_pb2.ReplayRequest, _runtime_pb2.ReplayResponse]
     """Opens a scope with an empty history of its own, which lasts as long as the stream. It neither reads nor
-    alters the site's history. Each request gets exactly one response.
+    alters the site's history. Each request gets exactly one response. For trusted callers.
     """
     Status: _grpc.UnaryUnaryMultiCallable[_runtime_pb2.StatusRequest, _runtime_pb2.StatusResponse]
+    LoadModel: _grpc.UnaryUnaryMultiCallable[_runtime_pb2.LoadModelRequest, _runtime_pb2.LoadModelResponse]
+    """Serves another model from now on. If it does not load, the old one stays. For trusted callers."""
+    Pause: _grpc.UnaryUnaryMultiCallable[_runtime_pb2.PauseRequest, _runtime_pb2.PauseResponse]
+    """Stops changing jobs until the daemon restarts. It goes on learning and estimating. For trusted callers."""
 
 @_typing.type_check_only
 class RuntimeServiceAsyncStub(RuntimeServiceStub):
@@ -53,12 +59,18 @@ class RuntimeServiceAsyncStub(RuntimeServiceStub):
     EstimateBatch: _aio.UnaryUnaryMultiCallable[_runtime_pb2.EstimateBatchRequest, _runtime_pb2.EstimateBatchResponse]  # type: ignore[assignment]
     """Estimates several jobs. None of them affects another's answer."""
     Report: _aio.UnaryUnaryMultiCallable[_runtime_pb2.ReportRequest, _runtime_pb2.ReportResponse]  # type: ignore[assignment]
-    """Adds submissions, starts and ends to the site's history. Repeating an event is harmless."""
+    """Adds submissions, starts and ends to the site's history, and returns once they are on the disk. Events
+    may be repeated, and may come in any order. For trusted callers.
+    """
     Replay: _aio.StreamStreamMultiCallable[_runtime_pb2.ReplayRequest, _runtime_pb2.ReplayResponse]  # type: ignore[assignment]
     """Opens a scope with an empty history of its own, which lasts as long as the stream. It neither reads nor
-    alters the site's history. Each request gets exactly one response.
+    alters the site's history. Each request gets exactly one response. For trusted callers.
     """
     Status: _aio.UnaryUnaryMultiCallable[_runtime_pb2.StatusRequest, _runtime_pb2.StatusResponse]  # type: ignore[assignment]
+    LoadModel: _aio.UnaryUnaryMultiCallable[_runtime_pb2.LoadModelRequest, _runtime_pb2.LoadModelResponse]  # type: ignore[assignment]
+    """Serves another model from now on. If it does not load, the old one stays. For trusted callers."""
+    Pause: _aio.UnaryUnaryMultiCallable[_runtime_pb2.PauseRequest, _runtime_pb2.PauseResponse]  # type: ignore[assignment]
+    """Stops changing jobs until the daemon restarts. It goes on learning and estimating. For trusted callers."""
 
 class RuntimeServiceServicer(metaclass=_abc_1.ABCMeta):
     @_abc_1.abstractmethod
@@ -83,7 +95,9 @@ class RuntimeServiceServicer(metaclass=_abc_1.ABCMeta):
         request: _runtime_pb2.ReportRequest,
         context: _ServicerContext,
     ) -> _typing.Union[_runtime_pb2.ReportResponse, _abc.Awaitable[_runtime_pb2.ReportResponse]]:
-        """Adds submissions, starts and ends to the site's history. Repeating an event is harmless."""
+        """Adds submissions, starts and ends to the site's history, and returns once they are on the disk. Events
+        may be repeated, and may come in any order. For trusted callers.
+        """
 
     @_abc_1.abstractmethod
     def Replay(
@@ -92,7 +106,7 @@ class RuntimeServiceServicer(metaclass=_abc_1.ABCMeta):
         context: _ServicerContext,
     ) -> _typing.Union[_abc.Iterator[_runtime_pb2.ReplayResponse], _abc.AsyncIterator[_runtime_pb2.ReplayResponse]]:
         """Opens a scope with an empty history of its own, which lasts as long as the stream. It neither reads nor
-        alters the site's history. Each request gets exactly one response.
+        alters the site's history. Each request gets exactly one response. For trusted callers.
         """
 
     @_abc_1.abstractmethod
@@ -101,5 +115,21 @@ class RuntimeServiceServicer(metaclass=_abc_1.ABCMeta):
         request: _runtime_pb2.StatusRequest,
         context: _ServicerContext,
     ) -> _typing.Union[_runtime_pb2.StatusResponse, _abc.Awaitable[_runtime_pb2.StatusResponse]]: ...
+
+    @_abc_1.abstractmethod
+    def LoadModel(
+        self,
+        request: _runtime_pb2.LoadModelRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_runtime_pb2.LoadModelResponse, _abc.Awaitable[_runtime_pb2.LoadModelResponse]]:
+        """Serves another model from now on. If it does not load, the old one stays. For trusted callers."""
+
+    @_abc_1.abstractmethod
+    def Pause(
+        self,
+        request: _runtime_pb2.PauseRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_runtime_pb2.PauseResponse, _abc.Awaitable[_runtime_pb2.PauseResponse]]:
+        """Stops changing jobs until the daemon restarts. It goes on learning and estimating. For trusted callers."""
 
 def add_RuntimeServiceServicer_to_server(servicer: RuntimeServiceServicer, server: _typing.Union[_grpc.Server, _aio.Server]) -> None: ...

@@ -1,0 +1,85 @@
+"""Prometheus metrics. docs/daemon.md explains each one."""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+
+from prometheus_client import REGISTRY, Counter, Histogram, start_http_server
+from prometheus_client.metrics_core import GaugeMetricFamily, Metric
+from prometheus_client.registry import Collector
+
+from coralq_daemon.access import require_protection
+from coralq_daemon.settings import Tls
+from coralq_proto.channel import split_address
+from coralq_proto.v1.runtime_pb2 import StatusResponse
+from coralq_workloads.errors import CoralQError
+
+LATENCY = Histogram(
+    "coralq_call_seconds",
+    "Time that the daemon spent on a call.",
+    ["method"],
+    buckets=(0.0001, 0.00025, 0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.25, 1, 5),
+)
+REFUSALS = Counter("coralq_refusals", "Calls that were refused.", ["code"])
+FALLBACKS = Counter("coralq_fallbacks", "Falls to advisory mode, and hook calls with no answer.", ["kind"])
+JOB_UPDATES = Counter("coralq_job_updates", "Changes to Slurm jobs by the follower.", ["outcome"])
+for _kind in ("mode", "hook"):
+    FALLBACKS.labels(_kind)
+
+_GAUGES = {
+    "finished_jobs": ("coralq_finished_jobs", "Stored jobs that ran and ended."),
+    "active_jobs": ("coralq_active_jobs", "Jobs that are queued or running."),
+    "scored_jobs": ("coralq_scored_jobs", "The latest finished jobs, which the accuracy covers."),
+    "mae_s": ("coralq_mae_seconds", "Mean absolute error of the estimates."),
+    "request_mae_s": ("coralq_request_mae_seconds", "Mean absolute error of the users' requests."),
+    "underestimated_share": ("coralq_underestimated_ratio", "Share of jobs that outran their estimate."),
+    "open_replays": ("coralq_open_replays", "Open replay scopes."),
+    "followed_ago_s": ("coralq_followed_ago_seconds", "Time since the scheduler's jobs were last read."),
+}
+
+
+class _StatusCollector(Collector):
+    def __init__(self, status: Callable[[], StatusResponse]) -> None:
+        self._status = status
+
+    def collect(self) -> Iterator[Metric]:
+        status = self._status()
+        for field, (name, meaning) in _GAUGES.items():
+            if not status.DESCRIPTOR.fields_by_name[field].has_presence or field in _given(status):
+                yield GaugeMetricFamily(name, meaning, getattr(status, field))
+        yield GaugeMetricFamily("coralq_problems", "Problems that `coralq status` lists.", len(status.problems))
+        labels = ["version", "model_id", "mode", "configured_mode"]
+        info = GaugeMetricFamily("coralq_info", "What is running.", labels=labels)
+        info.add_metric([getattr(status, label) for label in labels], 1)
+        yield info
+
+
+def _given(status: StatusResponse) -> set[str]:
+    return {field.name for field, _ in status.ListFields()}
+
+
+@contextmanager
+def serving_metrics(address: str, tls: Tls | None, status: Callable[[], StatusResponse]) -> Iterator[str]:
+    """Serve /metrics during the block, and yield the address, in which port 0 has become the port chosen."""
+    host, port = split_address(address)
+    if port is None:
+        raise CoralQError(f"metrics_listen is {address}, but Prometheus needs HOST:PORT.")
+    protection = tls if require_protection(address, tls) else None
+    try:
+        server, _ = start_http_server(
+            port,
+            host.strip("[]"),
+            certfile=protection and str(protection.certificate),
+            keyfile=protection and str(protection.key),
+            client_cafile=protection and str(protection.client_ca),
+            client_auth_required=protection is not None,
+        )
+    except OSError as error:
+        raise CoralQError(f"{address}: cannot serve metrics there: {error}. Change metrics_listen.") from error
+    collector = _StatusCollector(status)
+    REGISTRY.register(collector)
+    try:
+        yield f"{host}:{server.server_port}"
+    finally:
+        REGISTRY.unregister(collector)
+        server.shutdown()
+        server.server_close()

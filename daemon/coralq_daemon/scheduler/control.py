@@ -1,0 +1,38 @@
+"""The mode in force, which followers set and hooks read."""
+
+import threading
+
+from coralq_daemon import metrics
+from coralq_daemon.logs import Problems, log
+from coralq_daemon.scheduler.modes import Cluster, Policy
+from coralq_daemon.settings import Settings
+
+
+class Control:
+    """Until a follower has checked the cluster, the mode is advisory."""
+
+    def __init__(self, settings: Settings, problems: Problems) -> None:
+        self._settings, self._problems = settings, problems
+        self.policy = Policy()
+        self.paused = False
+        self.followed_at: float | None = None  # By time.monotonic().
+        self.changing_job = threading.Lock()
+        self.wake = threading.Event()  # Set to bring the follower's next pass forward.
+
+    def adopt(self, cluster: Cluster, why_unsafe: str | None) -> Policy:
+        """Put the configured mode in force, or fall back, loudly, if there is a reason."""
+        wanted, before = self._settings.mode, self.policy.mode
+        mode = "advisory" if why_unsafe else wanted
+        self.policy = Policy(mode, self._settings.window, frozenset(self._settings.partitions), cluster)
+        problem = f"Mode {wanted} is refused, so the mode is advisory. {why_unsafe}" if mode != wanted else None
+        if self._problems.set("mode", problem) and problem:
+            metrics.FALLBACKS.labels("mode").inc()
+        if mode != before:
+            log("mode", f"The mode is now {mode}.", mode=mode)
+        return self.policy
+
+    def pause(self) -> None:
+        """Once this returns, the daemon changes no more jobs."""
+        self.paused = True
+        with self.changing_job:
+            log("paused", "No job will be changed until the daemon restarts.")

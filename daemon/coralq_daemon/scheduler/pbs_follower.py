@@ -1,0 +1,91 @@
+"""Following PBS's accounting folder, which has one file a day. A stored cursor names a file and an offset."""
+
+import re
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+from coralq_daemon.core import Core
+from coralq_daemon.scheduler.modes import Cluster
+from coralq_daemon.tasks import repeating
+from coralq_daemon.wire import InvalidField, read_event
+from coralq_proto.messages import STATES
+from coralq_proto.v1 import runtime_pb2 as pb
+from coralq_workloads.pbs_records import PbsRecord, parse_record
+
+_CURSOR = "pbs_cursor"
+_BYTES_PER_PASS = 1_000_000
+_NO_PRIORITY = "PBS has no site factor. Use soft-limit mode."
+
+
+@contextmanager
+def following_pbs(core: Core) -> Iterator[None]:
+    core.control.adopt(Cluster(), _NO_PRIORITY if core.settings.mode == "priority" else None)
+    with repeating("accounting follower", PbsFollower(core).one_pass, core.settings.follow.interval, core.problems):
+        yield
+
+
+def day_files(folder: Path) -> list[Path]:
+    return sorted(path for path in folder.iterdir() if re.fullmatch(r"\d{8}", path.name))
+
+
+class PbsFollower:
+    def __init__(self, core: Core) -> None:
+        self._core, follow = core, core.settings.follow
+        first_day = time.strftime("%Y%m%d", time.localtime(time.time() - follow.catch_up))
+        self._day, self._offset = core.site.note(_CURSOR) or (first_day, 0)
+
+    def one_pass(self) -> bool:
+        """Read some lines, and return whether there may be more."""
+        files = [path for path in day_files(self._core.settings.follow.pbs_accounting) if path.name >= self._day]
+        self._core.control.followed_at = time.monotonic()
+        if not files:
+            return False
+        file, *later = files
+        offset = self._offset if file.name == self._day and self._offset <= file.stat().st_size else 0
+        with file.open("rb") as stream:
+            stream.seek(offset)
+            lines = stream.readlines(_BYTES_PER_PASS)
+        if lines and not later and not lines[-1].endswith(b"\n"):
+            lines.pop()  # PBS is still writing it.
+        self._report(lines)
+        cursor = (later[0].name, 0) if later and not lines else (file.name, offset + sum(map(len, lines)))
+        if cursor != (self._day, self._offset):
+            self._core.site.save_note(_CURSOR, cursor)
+            self._day, self._offset = cursor
+        return bool(lines or later)
+
+    def _report(self, lines: list[bytes]) -> None:
+        records = [parse_record(line.decode(errors="replace")) for line in lines]
+        jobs = [record for record in records if record and record.is_job]
+        # A job deleted in the queue has no end record. One deleted as it runs has, and that still counts.
+        deleted = [record.job_id for record in jobs if record.kind in ("A", "D")]
+        self._core.site.report(filter(None, map(_event, jobs)), forget=deleted)
+
+
+def _event(record: PbsRecord) -> pb.Event | None:
+    """Return None for a record that says nothing usable, so that one odd line cannot stop the follower."""
+    kind, time_s = {
+        "Q": (pb.Event.SUBMITTED, record.submit_s),
+        "S": (pb.Event.STARTED, record.start_s),
+        "E": (pb.Event.FINISHED, record.end_s),
+    }.get(record.kind, (pb.Event.KIND_UNSPECIFIED, None))
+    with suppress(InvalidField, ValueError):
+        job = pb.Job(
+            job_id=record.job_id,
+            user=record.user,
+            request_s=record.request_s,
+            processors=record.processors,
+            submit_s=record.submit_s,
+            name=record.name,
+            account=record.account,
+            queue=record.queue,
+        )
+        event = pb.Event(kind=kind, job=job, time_s=time_s)
+        if record.kind == "E":
+            event.runtime_s = max(record.runtime_s or 0, 1) if record.start_s else 0
+            event.state = STATES[record.state.lower()]
+        read_event(event)
+        return event if time_s else None
+    return None

@@ -1,0 +1,81 @@
+"""Learning jobs' ends from sacct, with no gap after downtime.
+
+A stored cursor says up to when every end is known. Each pass reads on from a little before it. The store
+ignores ends that it has, so reading twice costs only time.
+"""
+
+import time
+
+from coralq_daemon.core import Core
+from coralq_daemon.scheduler import slurm_jobs
+from coralq_daemon.scheduler.slurm_jobs import FINAL_STATES
+from coralq_slurm import RPCError, controller, db
+from coralq_slurm.submission import spell_time
+
+_CURSOR = "slurm_cursor_s"
+_OVERLAP_S = 300  # Records reach the database a little after their jobs end.
+_LONGEST_SPAN_S, _SHORTEST_SPAN_S = 6 * 3600, 2 * _OVERLAP_S
+_CROWDED_ROWS = 20_000
+_EVENTS_PER_REPORT = 1000
+_SAVE_EVERY_S = 60
+_LONGEST_BACKLOG_S = 3600  # A busy controller may never show an empty queue.
+
+
+class AccountingFollower:
+    def __init__(self, core: Core) -> None:
+        self._core = core
+        first_s = time.time() - core.settings.follow.catch_up
+        self._saved_s = core.site.note(_CURSOR)
+        self._read_s: float = first_s if self._saved_s is None else self._saved_s
+        self._settled_s = self._read_s  # Up to here, nothing more will appear.
+        self._span_s = _SHORTEST_SPAN_S
+        self._backlog_since: float | None = None
+
+    def one_pass(self) -> bool:
+        """Read one span of time, and return whether the present is still ahead."""
+        cluster = self._core.control.policy.cluster
+        if not cluster.has_accounting:
+            return False
+        now_s = time.time()
+        delivered = self._all_delivered(now_s)
+        since_s = min(self._read_s, now_s)
+        until_s = min(since_s + self._span_s, now_s)
+        try:
+            jobs = db.query(
+                *("--allusers", "--duplicates", f"--state={','.join(FINAL_STATES)}"),
+                f"--starttime={spell_time(since_s - _OVERLAP_S)}",
+                f"--endtime={spell_time(until_s)}",
+            )
+        except RPCError:
+            self._span_s, self._backlog_since = _SHORTEST_SPAN_S, None
+            raise
+        self._report(jobs)
+        wider_s = self._span_s // 2 if len(jobs) > _CROWDED_ROWS else self._span_s * 2
+        self._span_s = min(max(wider_s, _SHORTEST_SPAN_S), _LONGEST_SPAN_S)
+        if delivered and since_s <= self._settled_s:
+            self._settled_s = until_s
+        if self._saved_s is None or abs(self._settled_s - self._saved_s) > _SAVE_EVERY_S:
+            self._core.site.save_note(_CURSOR, self._settled_s)
+            self._saved_s = self._settled_s
+        self._read_s = until_s if until_s < now_s else self._settled_s
+        return until_s < now_s
+
+    def _all_delivered(self, now_s: float) -> bool:
+        """After an outage of slurmdbd, sacct answers while the controller still holds ends from long ago."""
+        try:
+            waiting = controller.accounting_backlog()
+        except RPCError:
+            waiting = 1
+        self._backlog_since = (self._backlog_since or now_s) if waiting else None
+        return self._backlog_since is None or now_s - self._backlog_since > _LONGEST_BACKLOG_S
+
+    def _report(self, jobs: list[db.Job]) -> None:
+        partitions = self._core.control.policy.cluster.partitions
+        events = []
+        for job in sorted(jobs, key=lambda job: job.end_time or 0):
+            partition = partitions.get(job.partition or "")
+            limit_min = job.time_limit or (partition.max_time if partition else None)
+            if limit_min and job.end_time and job.state in FINAL_STATES and not job.array_tasks_waiting:
+                events.append(slurm_jobs.end(job, limit_min))
+        for first in range(0, len(events), _EVENTS_PER_REPORT):
+            self._core.site.report(events[first : first + _EVENTS_PER_REPORT])
