@@ -4,6 +4,7 @@ import os
 from contextlib import contextmanager
 
 import pytest
+
 from coralq_deploy.cluster import Cluster, why_unavailable
 
 

@@ -3,7 +3,7 @@
 # Debian 13's Slurm 24.11 in a chroot, because soft time limits need 23.11 or later.
 set -euo pipefail
 
-root="${CORALQ_SLURM_CHROOT:-/var/cache/coralq/slurm-24.11}"
+root="${CORALQ_SLURM_CHROOT:-/var/cache/coralq-tests/slurm-24.11}"
 packages=(slurmctld slurmd slurmdbd slurm-client munge mariadb-server lua5.1 lua5.4 lua-socket
     debootstrap debian-archive-keyring eatmydata iproute2 openssl)
 

@@ -5,7 +5,22 @@ import sys
 import typer
 
 from coralq_cli.coflow.app import app as coflow_app
-from coralq_cli.commands import demo, estimate, evaluate, generate, inspect_log, replay, serve, status, train
+from coralq_cli.commands import (
+    demo,
+    deploy,
+    doctor,
+    estimate,
+    evaluate,
+    generate,
+    import_log,
+    inspect_log,
+    load_model,
+    replay,
+    serve,
+    status,
+    train,
+    undo,
+)
 from coralq_cli.output import warn
 from coralq_workloads.errors import CoralQError
 
@@ -25,6 +40,11 @@ app.command()(generate.generate)
 app.command()(serve.serve)
 app.command()(estimate.estimate)
 app.command()(status.status)
+app.command("import")(import_log.import_log)
+app.command()(load_model.load_model)
+app.command()(deploy.deploy)
+app.command()(doctor.doctor)
+app.command()(undo.undo)
 app.add_typer(coflow_app, name="coflow")
 
 

@@ -15,10 +15,10 @@ _START_S, _STOP_S = 180, 15  # The first start compiles the kernels.
 
 
 @contextmanager
-def private_daemon(*flags: str) -> Iterator[str]:
-    """Run `coralq serve` with `flags` on a socket in a scratch folder, and yield its address."""
-    with tempfile.TemporaryDirectory(prefix="coralq-") as folder:
-        address, log = f"unix:{folder}/daemon.sock", Path(folder, "daemon.log")
+def private_daemon(*flags: str, folder: Path | None = None) -> Iterator[str]:
+    """Run `coralq serve` with `flags` on a socket in `folder` or a scratch one, and yield its address."""
+    with tempfile.TemporaryDirectory(prefix="coralq-") as scratch:
+        address, log = f"unix:{folder or scratch}/coralq.sock", Path(folder or scratch, "coralq.log")
         command = [sys.executable, "-m", "coralq_cli", "serve", "--listen", address, "--until-eof", *flags]
         with log.open("wb") as output:
             daemon = subprocess.Popen(command, stdin=subprocess.PIPE, stdout=output, stderr=output)

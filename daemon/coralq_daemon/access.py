@@ -41,7 +41,9 @@ def require_protection(address: str, tls: Tls | None) -> bool:
 def prepare_socket(path: Path) -> None:
     """Make way for a new Unix socket, but take over neither a live one nor a file of another kind."""
     if len(os.fsencode(path)) > _LONGEST_SOCKET_PATH:
-        raise CoralQError(f"{path}: a socket's path may have {_LONGEST_SOCKET_PATH} bytes. Choose a shorter one.")
+        raise CoralQError(
+            f"{path}: a socket's path may have {_LONGEST_SOCKET_PATH} bytes. Choose a shorter one."
+        )
     path.parent.mkdir(mode=0o755, parents=True, exist_ok=True)
     if not path.exists():
         return
@@ -73,7 +75,10 @@ class Trust:
             return True
         identity = context.auth_context()
         if b"ssl" in identity.get("transport_security_type", ()):
-            names = [*identity.get("x509_common_name", ()), *identity.get("x509_subject_alternative_name", ())]
+            names = [
+                *identity.get("x509_common_name", ()),
+                *identity.get("x509_subject_alternative_name", ()),
+            ]
             return not self._names.isdisjoint(names)
         owners = _owners(peer, self.ports)
         return bool(owners) and owners <= self._user_ids

@@ -40,7 +40,7 @@ class Batch:
         same = known if known and _is_about(message, known.job) else None
         if same is None and ends and kind == "finished" and not message.HasField("runtime_s"):
             return  # Its runtime came from a start, which was forgotten at the first telling.
-        event = read_event(message, same and same.job, same and same.start_s)
+        event = read_event(message, same.job, same.start_s) if same else read_event(message)
         timed = told.HasField("submit_s") or message.HasField("time_s")
         if same is None and any(self._repeats(event, timed, end) for end in ends):
             return

@@ -4,6 +4,7 @@ import logging
 import time
 from importlib.metadata import version
 
+from coralq_daemon.coflow_service import CoflowService
 from coralq_daemon.logs import Problems, log
 from coralq_daemon.replays import Replays
 from coralq_daemon.scheduler.control import Control
@@ -21,6 +22,7 @@ class Core:
         self.settings, self.problems = settings, Problems()
         self.replays = Replays(settings.limits)
         self.control = Control(settings, self.problems)
+        self.coflows = CoflowService(settings.coflow_policy)
         self._version, self._since = version("coralq"), time.monotonic()
         self._configured_model = str(settings.model or "")
         model = self._first_model(store)

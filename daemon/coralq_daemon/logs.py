@@ -29,7 +29,9 @@ class _JsonLines(logging.Formatter):
 
 def log_to_stderr() -> None:
     handler = logging.StreamHandler()
-    handler.setFormatter(logging.Formatter("%(levelname)s %(message)s") if sys.stderr.isatty() else _JsonLines())
+    handler.setFormatter(
+        logging.Formatter("%(levelname)s %(message)s") if sys.stderr.isatty() else _JsonLines()
+    )
     logging.basicConfig(handlers=[handler], level=logging.WARNING)
     logging.raiseExceptions = False  # The log may be on the disk that is full.
     _logger.setLevel(logging.INFO)

@@ -46,7 +46,9 @@ class _StatusCollector(Collector):
         for field, (name, meaning) in _GAUGES.items():
             if not status.DESCRIPTOR.fields_by_name[field].has_presence or field in _given(status):
                 yield GaugeMetricFamily(name, meaning, getattr(status, field))
-        yield GaugeMetricFamily("coralq_problems", "Problems that `coralq status` lists.", len(status.problems))
+        yield GaugeMetricFamily(
+            "coralq_problems", "Problems that `coralq status` lists.", len(status.problems)
+        )
         labels = ["version", "model_id", "mode", "configured_mode"]
         info = GaugeMetricFamily("coralq_info", "What is running.", labels=labels)
         info.add_metric([getattr(status, label) for label in labels], 1)
@@ -68,13 +70,15 @@ def serving_metrics(address: str, tls: Tls | None, status: Callable[[], StatusRe
         server, _ = start_http_server(
             port,
             host.strip("[]"),
-            certfile=protection and str(protection.certificate),
-            keyfile=protection and str(protection.key),
-            client_cafile=protection and str(protection.client_ca),
+            certfile=str(protection.certificate) if protection else None,
+            keyfile=str(protection.key) if protection else None,
+            client_cafile=str(protection.client_ca) if protection else None,
             client_auth_required=protection is not None,
         )
     except OSError as error:
-        raise CoralQError(f"{address}: cannot serve metrics there: {error}. Change metrics_listen.") from error
+        raise CoralQError(
+            f"{address}: cannot serve metrics there: {error}. Change metrics_listen."
+        ) from error
     collector = _StatusCollector(status)
     REGISTRY.register(collector)
     try:

@@ -11,6 +11,7 @@ import grpc
 from grpc_health.v1 import health, health_pb2, health_pb2_grpc
 from grpc_reflection.v1alpha import reflection
 
+from coralq_daemon import coflow_service
 from coralq_daemon.access import Trust, prepare_socket, require_protection
 from coralq_daemon.core import Core
 from coralq_daemon.runtime_service import RuntimeService
@@ -37,7 +38,8 @@ def serving_grpc(core: Core, addresses: Sequence[str], public: bool = False) -> 
     )
     runtime = RuntimeService(core, (lambda _: False) if public else trust)
     runtime_pb2_grpc.add_RuntimeServiceServicer_to_server(runtime, server)
-    services = ["coralq.v1.RuntimeService"]
+    core.coflows.add_to(server)
+    services = ["coralq.v1.RuntimeService", coflow_service.SERVICE_NAME]
     checker = health.HealthServicer()
     health_pb2_grpc.add_HealthServicer_to_server(checker, server)
     for name in services:

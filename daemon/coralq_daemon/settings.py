@@ -97,6 +97,7 @@ class Settings(_Table):
     trusted_users: Names = ()
     state: Place | None = None
     model: Place | None = None
+    coflow_policy: Place | None = None
     quantile: Annotated[float, Field(gt=0, lt=1)] = 0.9
     scheduler: Literal["none", "slurm", "pbs"] = "none"
     mode: Mode = "advisory"
@@ -139,7 +140,9 @@ def load_settings(file: Path | None, **flags: Any) -> Settings:
         cause = problem["msg"].removeprefix("Value error, ")
         if problem["type"] == "extra_forbidden":
             cause = "there is no such setting. Check its spelling, and that it stands under the right [table]"
-        place = f"--{key} {given[key]}" if key in given else f"{file}: {key}".removesuffix(": ")
+        place = (
+            f"--{key.replace('_', '-')} {given[key]}" if key in given else f"{file}: {key}".removesuffix(": ")
+        )
         raise CoralQError(f"{place}: {cause}.") from error
 
 

@@ -57,7 +57,7 @@ class Site:
         return estimate_message(estimate, self._settings.quantile, model_id)
 
     def report(self, messages: Iterable[pb.Event], forget: Iterable[str] = ()) -> int:
-        """Record all the events or none, and drop the active jobs in `forget`. Return how many ends were new."""
+        """Record all the events or none, and drop the active jobs in `forget`. Count the new ends."""
         with self._writing:
             batch = Batch(self._store)
             for message in messages:
@@ -66,7 +66,9 @@ class Site:
                 batch.forget(job_id)
             most = self._settings.limits.active_jobs
             if batch.growth > max(most - self._store.counts.active, 0):
-                raise OverLimit(f"The daemon tracks at most {most:,} active jobs. Report ends, or raise the limit.")
+                raise OverLimit(
+                    f"The daemon tracks at most {most:,} active jobs. Report ends, or raise the limit."
+                )
             if batch.events:
                 self._record(batch)
             return len(batch.ended)

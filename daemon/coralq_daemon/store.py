@@ -128,7 +128,10 @@ class Reader:
         return self._ended("end_s < ? ORDER BY end_s LIMIT ?", before_s, count)
 
     def scores(self) -> list[Score]:
-        return [Score(*row) for row in self._rows("SELECT estimate_s, request_s, runtime_s FROM scores ORDER BY id")]
+        return [
+            Score(*row)
+            for row in self._rows("SELECT estimate_s, request_s, runtime_s FROM scores ORDER BY id")
+        ]
 
     def _active(self, condition: str, *parameters: object) -> list[Active]:
         query = f"SELECT {_JOB}, heard_s, start_s, estimate_s, upper_s FROM active WHERE {condition}"
@@ -167,10 +170,14 @@ class Store(Reader):
         self.counts = counts
 
     def _write(self, changes: Changes) -> Counts:
-        active = [(*a.job, a.heard_s, a.start_s, a.estimate_s, a.upper_s) for a in changes.active.values() if a]
+        active = [
+            (*a.job, a.heard_s, a.start_s, a.estimate_s, a.upper_s) for a in changes.active.values() if a
+        ]
         removed = self._many("DELETE FROM active WHERE job_id = ?", ([job_id] for job_id in changes.active))
         self._many(f"INSERT INTO active VALUES ({', '.join('?' * 12)})", active)
-        self._many(f"INSERT INTO ended VALUES ({', '.join('?' * 11)})", ((*j, *rest) for j, *rest in changes.ended))
+        self._many(
+            f"INSERT INTO ended VALUES ({', '.join('?' * 11)})", ((*j, *rest) for j, *rest in changes.ended)
+        )
         self._many(
             "DELETE FROM ended WHERE user = ? AND end_s = ? AND job_id = ?",
             ((job.user, end_s, job.job_id) for job, end_s, *_ in changes.expired),
@@ -184,7 +191,9 @@ class Store(Reader):
             self.counts.active + len(active) - removed,
         )
         notes = {**changes.notes, "counts": counts}
-        self._many("REPLACE INTO notes VALUES (?, ?)", ((key, json.dumps(note)) for key, note in notes.items()))
+        self._many(
+            "REPLACE INTO notes VALUES (?, ?)", ((key, json.dumps(note)) for key, note in notes.items())
+        )
         return counts
 
     def _many(self, statement: str, rows: Iterable[Any]) -> int:
@@ -218,7 +227,9 @@ def open_store(folder: Path) -> Iterator[Store]:
                 f"{folder}: another daemon uses this state. Stop it, or choose another folder."
             ) from None
         except OSError as error:
-            raise CoralQError(f"{folder}: cannot keep state there: {error.strerror}. Choose another folder.") from error
+            raise CoralQError(
+                f"{folder}: cannot keep state there: {error.strerror}. Choose another folder."
+            ) from error
         except (sqlite3.Error, StoreError) as error:
             raise CoralQError(
                 f"{path}: cannot open it: {error}. Check the disk's space; "
@@ -237,13 +248,16 @@ def _connect(path: Path, file_system: str, stack: ExitStack) -> Store:
             return connection
 
         writer = connect()
-        query = "SELECT *, (SELECT count(*) FROM sqlite_master) FROM pragma_application_id, pragma_user_version"
+        query = (
+            "SELECT *, (SELECT count(*) FROM sqlite_master) FROM pragma_application_id, pragma_user_version"
+        )
         application, version, tables = writer.execute(query).fetchone()
         if tables and application != _APPLICATION_ID:
             raise CoralQError(f"{path}: this database is not CoralQ's. Choose another folder.")
         if tables and version != FORMAT_VERSION:
             raise CoralQError(
-                f"{path}: its format is version {version}, and this CoralQ reads {FORMAT_VERSION}. Upgrade CoralQ."
+                f"{path}: its format is version {version}, and this CoralQ reads {FORMAT_VERSION}. "
+                "Upgrade CoralQ."
             )
         for setting in ("journal_mode = WAL", "synchronous = FULL", "journal_size_limit = 67108864"):
             writer.execute(f"PRAGMA {setting}")

@@ -18,8 +18,10 @@ from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Self, TypeVar
 
+from coralq_deploy.install import write_files
+
 VERSIONS = ("22.05", "24.11")
-CHROOT = Path(os.environ.get("CORALQ_SLURM_CHROOT", "/var/cache/coralq/slurm-24.11"))
+CHROOT = Path(os.environ.get("CORALQ_SLURM_CHROOT", "/var/cache/coralq-tests/slurm-24.11"))
 SCHEDULER_PARAMETERS = "bf_interval=2,bf_resolution=10,batch_sched_delay=0,sched_interval=2"
 _CLIENTS = ("sacct", "sacctmgr", "sbatch", "scancel", "scontrol", "sdiag", "sinfo", "sprio", "squeue", "srun")
 _SYSTEM_PATH = "/usr/sbin:/usr/bin:/sbin:/bin"
@@ -71,7 +73,8 @@ class Cluster:
 
     `settings` replace or extend slurm.conf. Each of `partitions` maps a name to its options, and gets a node
     of its own with `cpus` processors, so that tests can share a cluster. The first is the default partition.
-    Only the host's Slurm has `accounting`.
+    Only the host's Slurm has `accounting`. With `hooks`, CoralQ's are installed, for a daemon whose
+    sockets are in `folder`.
     """
 
     def __init__(
@@ -82,6 +85,7 @@ class Cluster:
         settings: Mapping[str, str] | None = None,
         partitions: Mapping[str, str] | None = None,
         cpus: int = 8,
+        hooks: bool = False,
     ) -> None:
         self.version = version
         self.accounting = accounting and version == "22.05"
@@ -95,7 +99,7 @@ class Cluster:
         }
         self._settings = dict(settings or {})
         self._partitions = dict(partitions or {"main": "MaxTime=1-0"})
-        self._cpus = cpus
+        self._cpus, self._hooks = cpus, hooks
         self._namespaces: subprocess.Popen[str] | None = None
         self._enter: list[str] = []
 
@@ -155,13 +159,16 @@ class Cluster:
 
     def _write_files(self) -> None:
         self.folder.chmod(0o755)
-        for name in ("bin", "state", "spool", "work", "database"):
+        for name in ("bin", "state", "spool", "work"):
             (self.folder / name).mkdir()
+        (self.folder / "database").mkdir(mode=0o700)  # It holds the socket of a server that asks no password.
         self.work.chmod(0o1777)
         _write(self.folder / "munge.key", secrets.token_hex(64), 0o600)
         if self.version != "22.05":
             _write(self.folder / "cgroup.conf", "CgroupPlugin=disabled\n")
-        if not (self.folder / "job_submit.lua").exists():
+        if self._hooks:
+            write_files(self.folder, run_folder=self.folder)
+        else:
             accept = "function slurm_job_{}() return slurm.SUCCESS end\n"
             _write(self.folder / "job_submit.lua", accept.format("submit") + accept.format("modify"))
         self._write_slurm_conf()
@@ -275,7 +282,7 @@ class Cluster:
             "--debug-no-sync",
         ]
         self.run("mariadb-install-db", *options, "--skip-test-db")
-        database = f"--socket={self.folder}/database.sock"
+        database = f"--socket={self.folder}/database/socket"
         server = [
             *("mariadbd", *options, database, "--user=root", "--skip-grant-tables"),
             *("--bind-address=127.0.0.1", f"--log-error={self.folder}/database.log"),

@@ -2,7 +2,8 @@
 
 from coralq_proto.channel import DaemonError
 from coralq_proto.client import Client
+from coralq_proto.coflow_client import CoflowClient
 from coralq_proto.messages import Answer, Job
 from coralq_proto.replay_scope import ReplayScope
 
-__all__ = ["Answer", "Client", "DaemonError", "Job", "ReplayScope"]
+__all__ = ["Answer", "Client", "CoflowClient", "DaemonError", "Job", "ReplayScope"]

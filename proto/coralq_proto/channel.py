@@ -43,7 +43,9 @@ def open_channel(address: str) -> grpc.Channel:
     ]
     if port is None or not os.environ.get("CORALQ_TLS_CA"):
         return grpc.insecure_channel(address, options=options)
-    credentials = grpc.ssl_channel_credentials(*(_read_pem(f"CORALQ_TLS_{part}") for part in ("CA", "KEY", "CERT")))
+    credentials = grpc.ssl_channel_credentials(
+        *(_read_pem(f"CORALQ_TLS_{part}") for part in ("CA", "KEY", "CERT"))
+    )
     return grpc.secure_channel(address, credentials, options=options)
 
 

@@ -39,7 +39,9 @@ class Client:
 
     def report(self, events: Iterable[EventLike]) -> int:
         """Report several events in one call, and return how many of the ends among them were new."""
-        return int(self._call(self._stub.Report, pb.ReportRequest(events=map(event_message, events))).new_ends)
+        return int(
+            self._call(self._stub.Report, pb.ReportRequest(events=map(event_message, events))).new_ends
+        )
 
     def status(self) -> pb.StatusResponse:
         status: pb.StatusResponse = self._call(self._stub.Status, pb.StatusRequest())

@@ -4,9 +4,9 @@ import time
 from pathlib import Path
 
 import pytest
-from coralq_deploy.cluster import wait_for
 
 import coralq_slurm as pyslurm
+from coralq_deploy.cluster import wait_for
 from coralq_slurm import controller
 from coralq_slurm.jobs import load_briefly
 from slurm_fixtures import private_slurm

@@ -15,19 +15,23 @@ def status(server: Server = None, as_json: Json = False) -> None:
         now = client.status()
     if as_json:
         given = {field.name for field, _ in now.ListFields()}
-        print_json(
-            {
-                field.name: None
-                if field.has_presence and field.name not in given
-                else getattr(now, field.name)
-                for field in now.DESCRIPTOR.fields
-            }
-        )
+        fields = {
+            field.name: getattr(now, field.name) if field.name in given or not field.has_presence else None
+            for field in now.DESCRIPTOR.fields
+        }
+        print_json(fields | {"problems": list(now.problems)})
         return
     say(f"CoralQ {now.version} has served {now.model_id} at {client.address} for {duration(now.uptime_s)}.")
     say(f"Jobs: {now.finished_jobs:,} finished, {now.active_jobs:,} queued or running.")
+    if now.scheduler != "none":
+        ago = f"{duration(now.followed_ago_s)} ago" if now.HasField("followed_ago_s") else "never"
+        say(f"Mode: {now.mode}. The jobs of {now.scheduler} were last read {ago}.")
+    if not now.durable:
+        say("The history will be lost at exit, because the daemon has no --state.")
     if now.scored_jobs:
         say(
             f"{now.scored_jobs:,} scored: MAE {duration(now.mae_s)}, against {duration(now.request_mae_s)} "
             f"for the requests; {now.underestimated_share:.0%} underestimated."
         )
+    for problem in now.problems:
+        say(f"PROBLEM: {problem}")

@@ -24,7 +24,9 @@ class Control:
         wanted, before = self._settings.mode, self.policy.mode
         mode = "advisory" if why_unsafe else wanted
         self.policy = Policy(mode, self._settings.window, frozenset(self._settings.partitions), cluster)
-        problem = f"Mode {wanted} is refused, so the mode is advisory. {why_unsafe}" if mode != wanted else None
+        problem = (
+            f"Mode {wanted} is refused, so the mode is advisory. {why_unsafe}" if mode != wanted else None
+        )
         if self._problems.set("mode", problem) and problem:
             metrics.FALLBACKS.labels("mode").inc()
         if mode != before:

@@ -53,7 +53,7 @@ class Editor:
 
 
 def in_full(jobs: Iterable[Job]) -> Iterator[Job]:
-    """Load the jobs again with `time_limit_min`, which only JSON shows. Those that have ended are left out."""
+    """Load the jobs again, less those that have ended, with `time_limit_min`, which only JSON shows."""
     ids = (job.id for job in jobs)
     while wanted := list(islice(ids, _JOBS_PER_QUERY)):
         # Naming an id twice keeps squeue from failing when its only job is gone.
@@ -68,9 +68,17 @@ def soft_limit_withdrawals(jobs: Iterable[Job], cluster: Cluster) -> Iterator[tu
     """
     lost = bool(cluster.config) and not cluster.has_soft_limits
     marked = [
-        (not (lost and updates.was_cut(job, mark)), job.state not in WAITING_STATES, -(job.priority or 0), job.id, job)
+        (
+            not (lost and updates.was_cut(job, mark)),
+            job.state not in WAITING_STATES,
+            -(job.priority or 0),
+            job.id,
+            job,
+        )
         for job in jobs
-        if job.state not in FINAL_STATES and (mark := Mark.read(job.admin_comment)) and mark.time_min is not None
+        if job.state not in FINAL_STATES
+        and (mark := Mark.read(job.admin_comment))
+        and mark.time_min is not None
     ]
     for job in in_full(job for *_, job in sorted(marked)):
         yield job, updates.withdraw_soft_limit(job, restore_limit=lost)

@@ -1,8 +1,8 @@
 """The socket for hooks that run under a scheduler's locks, where starting a gRPC client would take too long.
 
 A connection carries one line each way, and the daemon then closes it. A line is `coralq1` and then, after a
-tab each, `key=value` fields; a request's values are percent-encoded. Either side ignores keys that it does not
-know. A reply with no fields means: leave the job alone. Asking records nothing.
+tab each, `key=value` fields; a request's values are percent-encoded. Either side ignores keys that it does
+not know. A reply with no fields means: leave the job alone. Asking records nothing.
 """
 
 import logging
@@ -61,7 +61,9 @@ def _advise_slurm(core: Core, request: Mapping[str, str]) -> Reply:
         reply["factor"] = factor = policy.factor(estimate.rank_s, base)
     elif mode == "soft-limit":
         core.control.wake.set()  # Only the follower sees all that makes a soft limit unsafe.
-    return reply | {"mark": Mark(round(estimate.estimate_s), round(estimate.upper_s), asked_min, factor, base)}
+    return reply | {
+        "mark": Mark(round(estimate.estimate_s), round(estimate.upper_s), asked_min, factor, base)
+    }
 
 
 def _advise_pbs(core: Core, request: Mapping[str, str]) -> Reply:
@@ -81,8 +83,8 @@ def _estimate(core: Core, request: Mapping[str, str], request_s: int, queue: str
         user=request.get("user") or values.user_name(int(request["user_id"])),
         request_s=request_s,
         processors=int(request.get("processors", 1)),
-        name=request.get("name"),
-        account=request.get("account"),
+        name=request.get("name", ""),
+        account=request.get("account", ""),
         queue=queue,
     )
     return core.site.estimate(read_job(job))
@@ -129,7 +131,9 @@ def serving_hooks(core: Core, path: Path) -> Iterator[None]:
             shutil.chown(path, group=group)
             path.chmod(0o660)
     except (OSError, LookupError) as error:
-        raise CoralQError(f"{path}: cannot listen there: {error}. Check hook_socket and hook_group.") from error
+        raise CoralQError(
+            f"{path}: cannot listen there: {error}. Check hook_socket and hook_group."
+        ) from error
     with server:
         threading.Thread(target=server.serve_forever, args=[0.2], name="hooks", daemon=True).start()
         try:

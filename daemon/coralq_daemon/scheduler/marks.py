@@ -1,8 +1,8 @@
 """The note that CoralQ appends to a job's `admin_comment`.
 
-It shows the estimate, and records what CoralQ changed. Since the record is in the job itself, and users cannot
-write there, the changes can be undone with the daemon dead and its store lost. Later releases must keep
-reading it: add keys, and change none.
+It shows the estimate, and records what CoralQ changed. Since the record is in the job itself, and users
+cannot write there, the changes can be undone with the daemon dead and its store lost. Later releases must
+keep reading it: add keys, and change none.
 """
 
 import re
@@ -38,4 +38,4 @@ class Mark:
 def with_mark(comment: str | None, mark: Mark | None) -> str:
     """Return the site's own comment, followed by `mark` in place of any earlier one."""
     own = _MARK.sub("", comment or "")
-    return " ".join(filter(None, [own, mark and str(mark)]))
+    return " ".join(filter(None, [own, str(mark) if mark else ""]))

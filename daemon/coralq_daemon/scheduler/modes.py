@@ -92,8 +92,8 @@ def why_unsafe(mode: Mode, window_s: float, cluster: Cluster) -> str | None:
             )
         if cluster.points_per_second * window_s < _FEWEST_POINTS:
             return (
-                f"Waiting through the whole window earns under {_FEWEST_POINTS} priority points, which is too "
-                "few to rank by. Raise PriorityWeightAge."
+                f"Waiting through the whole window earns under {_FEWEST_POINTS} priority points, which is "
+                "too few to rank by. Raise PriorityWeightAge."
             )
     return None
 
@@ -146,7 +146,9 @@ class Policy:
                 return "unknown-partition"
             if limit_min > (self.cluster.partitions[name].max_time or math.inf):
                 return "above-max-time"  # It would be allowed to run.
-            if any(start < latest_end_s and end > now_s for start, end in self.cluster.reserved.get(name, ())):
+            if any(
+                start < latest_end_s and end > now_s for start, end in self.cluster.reserved.get(name, ())
+            ):
                 return "reservation"  # It would run into it.
         return None
 

@@ -22,7 +22,9 @@ _NO_PRIORITY = "PBS has no site factor. Use soft-limit mode."
 @contextmanager
 def following_pbs(core: Core) -> Iterator[None]:
     core.control.adopt(Cluster(), _NO_PRIORITY if core.settings.mode == "priority" else None)
-    with repeating("accounting follower", PbsFollower(core).one_pass, core.settings.follow.interval, core.problems):
+    with repeating(
+        "accounting follower", PbsFollower(core).one_pass, core.settings.follow.interval, core.problems
+    ):
         yield
 
 
@@ -34,11 +36,14 @@ class PbsFollower:
     def __init__(self, core: Core) -> None:
         self._core, follow = core, core.settings.follow
         first_day = time.strftime("%Y%m%d", time.localtime(time.time() - follow.catch_up))
-        self._day, self._offset = core.site.note(_CURSOR) or (first_day, 0)
+        cursor: tuple[str, int] = core.site.note(_CURSOR) or (first_day, 0)
+        self._day, self._offset = cursor
 
     def one_pass(self) -> bool:
         """Read some lines, and return whether there may be more."""
-        files = [path for path in day_files(self._core.settings.follow.pbs_accounting) if path.name >= self._day]
+        files = [
+            path for path in day_files(self._core.settings.follow.pbs_accounting) if path.name >= self._day
+        ]
         self._core.control.followed_at = time.monotonic()
         if not files:
             return False
@@ -75,8 +80,8 @@ def _event(record: PbsRecord) -> pb.Event | None:
         job = pb.Job(
             job_id=record.job_id,
             user=record.user,
-            request_s=record.request_s,
-            processors=record.processors,
+            request_s=record.request_s or 0,
+            processors=record.processors or 0,
             submit_s=record.submit_s,
             name=record.name,
             account=record.account,

@@ -62,7 +62,7 @@ def _withdraw_at_stop() -> None:
 class QueueFollower:
     def __init__(self, core: Core) -> None:
         self._core, self._control = core, core.control
-        self._told: dict[str, tuple[int | None, str]] = {}  # Each job's submission time, and its last event.
+        self._told: dict[str, tuple[int, str]] = {}  # Each job's submission time, and its last event.
         self._missing_since: dict[str, float] = {}
         self._refused: dict[int, tuple[float, str]] = {}
         self._last_pass_s = time.time()
@@ -88,7 +88,9 @@ class QueueFollower:
         try:
             cluster = slurm_jobs.load_cluster(with_reservations=settings.mode == "soft-limit")
         except RPCError as error:
-            return self._control.adopt(Cluster(), f"Slurm's configuration cannot be confirmed: {error}"), error
+            return self._control.adopt(
+                Cluster(), f"Slurm's configuration cannot be confirmed: {error}"
+            ), error
         unknown = ", ".join(sorted(set(settings.partitions) - set(cluster.partitions)))
         problem = f"`partitions` names {unknown}, which Slurm does not have. Check the spelling."
         self._core.problems.set("list of partitions", problem if unknown else None)
@@ -107,11 +109,18 @@ class QueueFollower:
         ]
 
     def _learn(self, jobs: list[Job], cluster: Cluster, now_s: float) -> None:
-        told, events, live = {}, [], set()
+        told, live = {}, set()
+        events: list[pb.Event] = []
         for job in jobs:
             if not job.time_limit or not job.submit_time:
                 continue
-            stage = "waiting" if job.state in WAITING_STATES else "ended" if job.state in FINAL_STATES else "running"
+            stage = (
+                "waiting"
+                if job.state in WAITING_STATES
+                else "ended"
+                if job.state in FINAL_STATES
+                else "running"
+            )
             for job_id in slurm_jobs.ids_of(job):
                 told[job_id] = (job.submit_time, stage)
                 if stage != "ended":

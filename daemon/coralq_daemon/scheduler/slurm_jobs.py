@@ -46,7 +46,7 @@ def describe(job: Job | db.Job, limit_min: int, job_id: str = "") -> pb.Job:
         processors=asked or job.cpus or 1,
         submit_s=job.submit_time,
         name=(job.name or "")[:_LONGEST_TEXT],
-        account=job.account,
+        account=job.account or "",
         queue=(job.partition or "")[:_LONGEST_TEXT],
     )
 

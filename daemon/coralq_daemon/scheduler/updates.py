@@ -43,7 +43,7 @@ def is_stale(job: Job, mark: Mark | None, policy: Policy, now_s: float) -> bool:
 def advise(
     job: Job, estimate: RuntimeEstimate, site_factor: int | None, policy: Policy, now_s: float
 ) -> Update:
-    """Bring a waiting job in line with the policy. `site_factor` is the job's own, or None if it is hidden."""
+    """Bring a waiting job in line with the policy. `site_factor` is its own, or None if that is hidden."""
     old = Mark.read(job.admin_comment) or Mark()
     update = withdraw(job, site_factor)
     mark = Mark(round(estimate.estimate_s), round(estimate.upper_s), policy.asked_limit(job, old.limit_min))
@@ -58,7 +58,9 @@ def advise(
     elif mode == "soft-limit":
         minutes = soft_limit_minutes(estimate.upper_s, job.time_limit or 0)
         own = job.time_limit_min not in (None, old.time_min)
-        reason = hazard(job, old, policy, now_s) or ("own-time-min" if own else None if minutes else "no-gain")
+        reason = hazard(job, old, policy, now_s) or (
+            "own-time-min" if own else None if minutes else "no-gain"
+        )
         mark = replace(mark, skipped=reason, time_min=None if reason else minutes)
         if not reason:
             update["time_limit_min"] = minutes
@@ -77,7 +79,7 @@ def withdraw(job: Job, site_factor: int | None) -> Update:
 
 
 def withdraw_soft_limit(job: Job, restore_limit: bool) -> Update:
-    """Undo the soft limit alone. With `restore_limit`, also give back time that Slurm has cut because of it."""
+    """Undo the soft limit alone. With `restore_limit`, also give back any time that Slurm cut for it."""
     mark = Mark.read(job.admin_comment) or Mark()
     update: Update = {"admin_comment": with_mark(job.admin_comment, replace(mark, time_min=None))}
     if mark.time_min is not None and job.time_limit_min == mark.time_min:

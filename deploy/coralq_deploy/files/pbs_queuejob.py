@@ -4,7 +4,8 @@
     qmgr -c "import hook coralq application/x-python default @FOLDER@/pbs_queuejob.py"
 
 PBS rejects a job when its hook raises or times out. So this one waits for the daemon no longer than
-DEADLINE_S, does not ask again for RETRY_AFTER_S after a failure, and on any failure accepts the job unchanged.
+DEADLINE_S, does not ask again for RETRY_AFTER_S after a failure, and on any failure accepts the job
+unchanged.
 """
 
 import contextlib
@@ -69,7 +70,9 @@ def ask(fields):
 
 def takes_soft_limit(job, queue):
     """Not a job with its own soft limit, one that shrinks to fit, or one in a reservation's queue."""
-    own = any(job.Resource_List[name] is not None for name in ("soft_walltime", "min_walltime", "max_walltime"))
+    own = any(
+        job.Resource_List[name] is not None for name in ("soft_walltime", "min_walltime", "max_walltime")
+    )
     return not own and not (queue[:1] in ("R", "S", "M") and queue[1:].isdigit())
 
 

@@ -1,0 +1,41 @@
+"""`coralq deploy`."""
+
+from enum import StrEnum
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from coralq_cli.options import Json
+from coralq_cli.output import print_json, say
+
+
+class Scheduler(StrEnum):
+    SLURM = "slurm"
+    PBS = "pbs"
+
+
+def deploy(
+    folder: Annotated[Path, typer.Argument(metavar="DIR", help="Where the files will stay.")],
+    scheduler: Annotated[Scheduler, typer.Option(help="Whose hooks to write.")] = Scheduler.SLURM,
+    run_folder: Annotated[
+        Path, typer.Option(metavar="DIR", help="Where the daemon's sockets will be.")
+    ] = Path("/run/coralq"),
+    as_json: Json = False,
+) -> None:
+    """Write the hooks, a systemd unit and a commented settings file. Nothing is turned on.
+
+    The files that sites edit are kept if they exist.
+
+    Example: coralq deploy /etc/coralq
+    """
+    from coralq_deploy.install import write_files
+
+    written, kept = write_files(folder, scheduler.value, run_folder)
+    if as_json:
+        print_json({"written": list(map(str, written)), "kept": list(map(str, kept))})
+        return
+    for verb, paths in (("Wrote", written), ("Kept your", kept)):
+        for path in paths:
+            say(f"{verb} {path}")
+    say(f"Read {folder / 'coralq.toml'}, then: systemctl enable --now {folder.absolute() / 'coralq.service'}")
