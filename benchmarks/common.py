@@ -4,7 +4,6 @@ import os
 import sys
 import time
 from collections.abc import Callable
-from dataclasses import replace
 from pathlib import Path
 
 from coralq_workloads import Workload, read_log
@@ -20,8 +19,6 @@ LOGS = {
     "CEA-Curie": "swf/CEA-Curie-2011-2.1-cln.swf.gz",
 }
 SIX = tuple(LOGS)[:6]
-_MIRA_NODES = 49_152
-_MIRA_CREDIT = "Argonne Leadership Computing Facility, as processed by the Lumos project (DIR-LAB/lumos)"
 
 
 def log_path(name: str) -> Path:
@@ -32,8 +29,6 @@ def log_path(name: str) -> Path:
 
 
 def load(name: str) -> Workload:
-    if name == "Mira":
-        return replace(read_log(log_path(name), processors=_MIRA_NODES), credit=_MIRA_CREDIT)
     return read_log(log_path(name))
 
 

@@ -17,8 +17,8 @@ from functools import partial
 from pathlib import Path
 
 import pandas as pd
-from common import cpu_seconds, load, log_path, markdown
 
+from common import cpu_seconds, load, log_path, markdown
 from coralq_backfill_sim import replay
 from coralq_predictor import Dcoral, Model
 from coralq_workloads import Workload

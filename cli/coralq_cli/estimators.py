@@ -1,23 +1,18 @@
 """Estimators by name, wired to a model or a daemon."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
-from coralq_predictor import Dcoral, LastSimilar, LastTwo, MaxRatio, Model, Oracle, Request
+from coralq_predictor import Dcoral, Model, Oracle
 from coralq_predictor.calibration import DEFAULT_QUANTILE, Calibration
+from coralq_predictor.rules import RULES
 from coralq_proto import Client, ReplayScope
 from coralq_workloads import CoralQError, Estimator, Workload
 
-_RULES: dict[str, Callable[[], Estimator]] = {
-    "request": Request,
-    "last-two": LastTwo,
-    "last-similar": LastSimilar,
-    "max-ratio": MaxRatio,
-}
-ESTIMATORS = (*_RULES, "dcoral", "oracle")
+ESTIMATORS = (*RULES, "dcoral", "oracle")
 
 
 def check_names(kind: str, given: Sequence[str], known: Sequence[str]) -> None:
@@ -61,7 +56,7 @@ class Estimators:
     def local(self, name: str, workload: Workload) -> Estimator:
         if name == "dcoral":
             return Dcoral(self.model, quantile=self.quantile)
-        return Oracle(workload) if name == "oracle" else _RULES[name]()
+        return Oracle(workload) if name == "oracle" else RULES[name]()
 
     @contextmanager
     def open(self, name: str, workload: Workload) -> Iterator[Estimator | ReplayScope]:

@@ -6,11 +6,13 @@ import typer
 
 from coralq_cli.coflow.app import app as coflow_app
 from coralq_cli.commands import (
+    convert,
     demo,
     deploy,
     doctor,
     estimate,
     evaluate,
+    fetch,
     generate,
     import_log,
     inspect_log,
@@ -19,6 +21,8 @@ from coralq_cli.commands import (
     serve,
     status,
     train,
+    transfer,
+    tune,
     undo,
 )
 from coralq_cli.output import warn
@@ -35,7 +39,11 @@ app.command()(demo.demo)
 app.command("inspect")(inspect_log.inspect_log)
 app.command()(replay.replay)
 app.command()(evaluate.evaluate)
+app.command()(tune.tune)
 app.command()(train.train)
+app.command()(transfer.transfer)
+app.command()(convert.convert)
+app.command()(fetch.fetch)
 app.command()(generate.generate)
 app.command()(serve.serve)
 app.command()(estimate.estimate)

@@ -1,7 +1,7 @@
 """Options that several commands share."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
@@ -22,6 +22,16 @@ Server = Annotated[
         help="The daemon, as unix:PATH or HOST:PORT. Default: $CORALQ_SERVER, else its default.",
     ),
 ]
+Steps = Annotated[int | None, typer.Option(metavar="N", min=1, help="How many batches to train on.")]
+CoralWeight = Annotated[float | None, typer.Option(metavar="W", help="The CORAL loss's weight. Default: 1.")]
+CentreWeight = Annotated[
+    float | None, typer.Option(metavar="W", help="The centre loss's weight. Default: 0.")
+]
+
+
+def given(**options: Any) -> dict[str, Any]:
+    """The options that the user set, so that the others keep the library's defaults."""
+    return {name: value for name, value in options.items() if value is not None}
 
 
 def pairs(values: list[str] | None, flag: str) -> dict[str, str]:

@@ -15,6 +15,7 @@ from coralq_workloads.table import Workload
 FORMAT = "coralq-runtime-model"
 FORMAT_VERSION = 1
 CARD_FILE, NETWORK_FILE = "card.json", "model.onnx"
+WEIGHTS_FILE = "weights.npz"  # Read only to train the model further.
 
 _SAMPLED_JOBS = 200
 _MARK_BYTES = 6
@@ -31,7 +32,7 @@ class TrainingLog(BaseModel):
 
     @classmethod
     def of(cls, workload: Workload, labelled: bool = True) -> Self:
-        rows = np.unique(np.linspace(0, len(workload) - 1, _SAMPLED_JOBS).astype(int))
+        rows = np.unique(np.linspace(0, len(workload) - 1, _SAMPLED_JOBS if len(workload) else 0).astype(int))
         return cls(
             name=Path(workload.name).name,
             credit=workload.credit,
@@ -46,6 +47,7 @@ class Card(BaseModel):
     format: str = FORMAT
     format_version: int = FORMAT_VERSION
     network_sha256: str
+    weights_sha256: str
     features: list[str]
     # Bins of runtime ÷ request. The network gives one logit a bin, one for running to the limit,
     # and then one for each of the six classes.
@@ -97,9 +99,23 @@ def read_card(folder: Path) -> Card:
         raise CoralQError(f"{path}: {place} is damaged: {first['msg']}. Copy the model again.") from error
 
 
+def read_part(path: Path, sha256: str) -> bytes:
+    """Read a file of a model, and check it against the card's digest."""
+    try:
+        content = path.read_bytes()
+    except OSError as error:
+        raise CoralQError(f"{path}: cannot read it: {error.strerror}. Copy the model again.") from error
+    if hashlib.sha256(content).hexdigest() != sha256:
+        raise CoralQError(f"{path}: it is damaged, or belongs to another card. Copy the model again.")
+    return content
+
+
 def _marks(workload: Workload, rows: np.typing.NDArray[np.int64]) -> list[str]:
-    table = workload.jobs[["submit_s", "request_s", "processors"]].assign(
-        runtime_s=workload.clipped_runtime_s
-    )
-    facts = np.ascontiguousarray(table.to_numpy()[rows], "<f8")
-    return [hashlib.blake2s(job, digest_size=_MARK_BYTES).hexdigest() for job in facts]
+    """By the log's clock, for a copy that lost its header, and by Unix time, for an overlapping export."""
+    table = workload.jobs[["submit_s", "request_s", "processors"]].iloc[rows]
+    marks = []
+    for origin in sorted({0.0, workload.epoch_s}):
+        facts = table.assign(submit_s=table["submit_s"] + origin, runtime_s=workload.clipped_runtime_s[rows])
+        for job in np.ascontiguousarray(facts, "<f8"):
+            marks.append(hashlib.blake2s(job, digest_size=_MARK_BYTES).hexdigest())
+    return marks

@@ -3,7 +3,6 @@
 from dataclasses import dataclass
 
 import numpy as np
-from numpy.typing import NDArray
 
 from coralq_predictor.classes import classes_of
 from coralq_workloads.estimator import Estimator
@@ -40,23 +39,14 @@ def evaluate(workload: Workload, estimator: Estimator) -> Score:
     estimate, upper, named_class = answers[scored].T
     request = workload.jobs["request_s"].to_numpy(float)[scored]
     classes = np.where(named_class >= 0, named_class, classes_of(request, estimate))
-    return score(request, workload.clipped_runtime_s[scored], estimate, upper, classes)
-
-
-def score(
-    request_s: NDArray[np.float64],
-    runtime_s: NDArray[np.float64],
-    estimate_s: NDArray[np.float64],
-    upper_s: NDArray[np.float64],
-    classes: NDArray[np.int64],
-) -> Score:
+    runtime = workload.clipped_runtime_s[scored]
     return Score(
-        jobs=len(request_s),
-        accuracy=float((classes == classes_of(request_s, runtime_s)).mean()),
-        mae_s=float(np.abs(estimate_s - runtime_s).mean()),
-        underestimated_share=float((estimate_s < runtime_s).mean()),
-        upper_coverage=float((upper_s >= runtime_s).mean()),
-        upper_to_request=float(upper_s.mean() / request_s.mean()),
+        jobs=len(request),
+        accuracy=float((classes == classes_of(request, runtime)).mean()),
+        mae_s=float(np.abs(estimate - runtime).mean()),
+        underestimated_share=float((estimate < runtime).mean()),
+        upper_coverage=float((upper >= runtime).mean()),
+        upper_to_request=float(upper.mean() / request.mean()),
     )
 
 

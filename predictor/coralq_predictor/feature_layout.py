@@ -85,12 +85,31 @@ RECENT = np.dtype(
     [(name, "f4") for name in ("ratio", "log_ratio", "used", "same_request", "same_size", "log_since_end")]
 )
 
+# Those of Gaussier et al.'s history features (SC 2015) that the blocks above lack. Their time of day and of
+# the week are left out: each log keeps its own clock, so neither would carry over to another site.
+GAUSSIER = np.dtype(
+    [
+        (name, "f4")
+        for name in (
+            "mean_two_ratio",
+            "mean_three_ratio",
+            "mean_all_ratio",
+            "log_mean_size",
+            "log_size_of_mean",
+            "log_mean_running_size",
+            "log_occupied",
+            "log_running_time_sum",
+        )
+    ]
+)
+
 FEATURES = np.dtype(
     [
         ("job", JOB),
         ("active", ACTIVE, (len(ACTIVE_GROUPS),)),
         ("past", PAST, (len(PAST_GROUPS),)),
         ("recent", RECENT, (RECENT_JOBS,)),
+        ("gaussier", GAUSSIER),
     ]
 )
 
@@ -108,4 +127,5 @@ FEATURE_NAMES = (
     *(name for group in ACTIVE_GROUPS for name in _names(group, ACTIVE)),
     *(name for group in PAST_GROUPS for name in _names(group, PAST)),
     *(name for age in range(RECENT_JOBS) for name in _names(f"recent.{age}", RECENT)),
+    *_names("gaussier", GAUSSIER),
 )

@@ -97,6 +97,7 @@ def _fill_row(
             _describe_group(job, site if site_wide else past, rows, site_wide, out.past[group])
     for age in range(min(len(past), layout.RECENT_JOBS)):
         _describe_recent(job, past[-1 - age], out.recent[age])
+    _describe_as_gaussier(job, past, active, out.gaussier)
     evidence[row, 0] = counts[layout.SIMILAR]
     for age in range(min(counts[layout.SIMILAR], EVIDENCE_RUNTIMES)):
         evidence[row, 1 + age] = past[members[layout.SIMILAR, age]].runtime
@@ -243,3 +244,25 @@ def _describe_recent(job: _NewJob, other: Record, out: Record) -> None:
     out.log_ratio, out.used = _scaled_log(out.ratio), other.runtime / other.request
     out.same_request, out.same_size = other.request == job.request, other.size == job.size
     out.log_since_end = _log_age(job.now - other.end)
+
+
+@njit
+def _describe_as_gaussier(job: _NewJob, past: Records, active: Records, out: Record) -> None:
+    runtimes, sizes = 0.0, 0.0
+    for other in past:
+        runtimes, sizes = runtimes + other.runtime, sizes + other.size
+    if len(past):
+        two = past[-1].runtime + past[-min(2, len(past))].runtime
+        out.mean_two_ratio = min(two / 2 / job.request, 1.0)
+        out.mean_three_ratio = min((two + past[-min(3, len(past))].runtime) / 3 / job.request, 1.0)
+        out.mean_all_ratio = min(runtimes / len(past) / job.request, 1.0)
+        out.log_mean_size = _scaled_log(sizes / len(past))
+        out.log_size_of_mean = _scaled_log(job.size * len(past) / sizes)
+    running, occupied, running_time = 0, 0.0, 0.0
+    for other in active:
+        if other.start < np.inf:
+            running, occupied = running + 1, occupied + other.size
+            running_time += np.floor(min(max(job.now - other.start, 0.0), other.request))
+    if running:
+        out.log_mean_running_size, out.log_occupied = _scaled_log(occupied / running), _scaled_log(occupied)
+        out.log_running_time_sum = _scaled_log(1 + running_time / job.request)

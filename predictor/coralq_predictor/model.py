@@ -1,13 +1,12 @@
 """Loading and running a trained network. A model is data: loading one runs no code."""
 
-import hashlib
 from pathlib import Path
 
 import numpy as np
 import onnxruntime
 from numpy.typing import NDArray
 
-from coralq_predictor.card import CARD_FILE, NETWORK_FILE, Card, read_card
+from coralq_predictor.card import CARD_FILE, NETWORK_FILE, Card, read_card, read_part
 from coralq_predictor.classes import CLASS_COUNT
 from coralq_predictor.feature_layout import FEATURE_NAMES
 from coralq_workloads.errors import CoralQError
@@ -30,7 +29,7 @@ class Model:
             raise CoralQError(
                 f"{self.folder / CARD_FILE}: this CoralQ lacks the feature {min(unknown)}. Upgrade CoralQ."
             )
-        self.columns = np.array([FEATURE_NAMES.index(name) for name in self.card.features], np.int64)
+        self._columns = np.array([FEATURE_NAMES.index(name) for name in self.card.features], np.int64)
         self._takes_all = tuple(self.card.features) == FEATURE_NAMES
         self._open_network(self.folder / NETWORK_FILE)
 
@@ -40,17 +39,12 @@ class Model:
 
     def logits(self, features: NDArray[np.float32]) -> NDArray[np.float32]:
         """(jobs, all features) to (jobs, bins + 1 + classes)."""
-        chosen = features if self._takes_all else features.take(self.columns, axis=1)
+        chosen = features if self._takes_all else features.take(self._columns, axis=1)
         logits: NDArray[np.float32] = self._session.run([OUTPUT], {INPUT: chosen})[0]
         return logits
 
     def _open_network(self, path: Path) -> None:
-        try:
-            network = path.read_bytes()
-        except OSError as error:
-            raise CoralQError(f"{path}: cannot read it: {error.strerror}. Copy the model again.") from error
-        if hashlib.sha256(network).hexdigest() != self.card.network_sha256:
-            raise CoralQError(f"{path}: it is damaged, or belongs to another card. Copy the model again.")
+        network = read_part(path, self.card.network_sha256)
         options = onnxruntime.SessionOptions()
         options.intra_op_num_threads = options.inter_op_num_threads = 1  # A pool would spin between calls.
         options.log_severity_level = 4

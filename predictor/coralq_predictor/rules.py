@@ -1,5 +1,7 @@
 """The five baseline estimators. Each gives one number, capped at the request."""
 
+from collections.abc import Callable
+
 from numba import njit
 
 from coralq_predictor.history import History, Records
@@ -71,6 +73,14 @@ class MaxRatio(_HistoryRule):
 
     def estimate(self, job: Job) -> Estimate:
         return Estimate.point(_max_ratio(self._past(job), float(job.request_s)))
+
+
+RULES: dict[str, Callable[[], Estimator]] = {
+    "request": Request,
+    "last-two": LastTwo,
+    "last-similar": LastSimilar,
+    "max-ratio": MaxRatio,
+}
 
 
 @njit(cache=True)

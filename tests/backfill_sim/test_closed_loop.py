@@ -5,12 +5,12 @@ import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from job_strategies import workloads
 
 from coralq_backfill_sim import POLICIES, replay
 from coralq_backfill_sim.jitter import JITTER_S, jittered
 from coralq_predictor import Dcoral, LastSimilar, LastTwo, MaxRatio, Model
 from coralq_workloads import CoralQError, Estimate, Estimator, synthetic_log
+from job_strategies import workloads
 
 MODEL = Model()
 

@@ -1,12 +1,12 @@
 import numpy as np
 import pytest
-import reference_scheduler as reference
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from job_strategies import PROCESSORS, workloads, workloads_with_estimates
 
+import reference_scheduler as reference
 from coralq_backfill_sim import OVERRUN_RULES, POLICIES, replay
 from coralq_workloads import Workload, synthetic_log
+from job_strategies import PROCESSORS, workloads, workloads_with_estimates
 
 
 def reference_starts(workload, estimates, *settings):

@@ -1,6 +1,7 @@
-"""Training DCORAL. Needs the `train` extra."""
+"""Training and adapting DCORAL. Needs the `train` extra."""
 
+from coralq_predictor.training.adaptation import Adaptation, adapt
+from coralq_predictor.training.from_scratch import train
 from coralq_predictor.training.settings import Settings
-from coralq_predictor.training.train import train
 
-__all__ = ["Settings", "train"]
+__all__ = ["Adaptation", "Settings", "adapt", "train"]

@@ -1,17 +1,31 @@
-"""The terms of DCORAL's loss."""
+"""The terms of DCORAL's loss. An embedding is (jobs, L): the bottleneck's output."""
 
 import math
 
 import torch
 from torch import Tensor
+from torch.nn.functional import one_hot
+
+from coralq_predictor.classes import CLASS_COUNT
 
 _RAMP_STEEPNESS = 10
 
 
-def coral_loss(source: Tensor, target: Tensor) -> Tensor:
-    """‖Cov(source) − Cov(target)‖²_F / (4L²) for two (jobs, L) batches, as in Deep CORAL."""
-    width = source.shape[1]
-    return (torch.cov(source.T) - torch.cov(target.T)).square().sum() / (4 * width**2)
+def covariance(embedding: Tensor) -> Tensor:
+    centred = embedding - embedding.mean(0)
+    return centred.T @ centred / (len(embedding) - 1)
+
+
+def coral_loss(source_covariance: Tensor, target_covariance: Tensor) -> Tensor:
+    """‖Cs − Ct‖²_F / (4L²), as in Deep CORAL (Sun and Saenko)."""
+    return (source_covariance - target_covariance).square().mean() / 4
+
+
+def centre_loss(embedding: Tensor, classes: Tensor) -> Tensor:
+    """The mean squared distance, a feature, from each job to the centre of its class in the batch."""
+    members = one_hot(classes, CLASS_COUNT).to(embedding.dtype)
+    centres = members.T @ embedding / members.sum(0).clamp(min=1)[:, None]
+    return torch.mean((embedding - centres[classes]) ** 2)
 
 
 def ramp(progress: float) -> float:

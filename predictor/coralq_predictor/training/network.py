@@ -1,26 +1,95 @@
-"""The network: a backbone, a bottleneck that CORAL aligns, and one head for the bins and the classes."""
+"""The network: a backbone, a bottleneck that CORAL aligns, and a head for the runtime's bins and the classes.
 
+Jobs repeat, but a dense layer cannot point at "the bin of the last similar job". So the head also gives one
+gate for each of a few earlier runtimes, which lifts the bins around it, and one for each history of classes.
+That works the same at every site.
+"""
+
+from collections.abc import Sequence
+
+import numpy as np
+import torch
 from torch import Tensor, nn
 
 from coralq_predictor.classes import CLASS_COUNT
 from coralq_predictor.feature_layout import FEATURE_NAMES
-from coralq_predictor.training.examples import RATIO_EDGES
+from coralq_predictor.training import backbones
 
-HIDDEN, BOTTLENECK = 192, 96
+BOTTLENECK = 96
+# Even in the logarithm for small ratios, even in the ratio above a tenth, and finer next to the limit.
+RATIO_EDGES = tuple(
+    round(float(edge), 9)
+    for edge in (*np.geomspace(1e-5, 0.1, 25)[:-1], *np.linspace(0.1, 0.95, 35), 0.97, 0.985, 0.995, 1.0)
+)
+_COPIED_RATIOS = (
+    *(f"similar.last_ratio.{age}" for age in range(3)),
+    "similar.median_ratio",
+    *(f"{group}.last_ratio.0" for group in ("user", "request", "size", "name")),
+)
+_COPIED_CLASSES = tuple(
+    f"{group}.{pace}_class"
+    for group in ("user", "request", "similar", "size", "name", "context")
+    for pace in ("fast", "slow")
+)
+_COPY_WIDTH = 0.04  # In the square root of the ratio, in which the bins are about equally wide.
 
 
 class Network(nn.Module):
-    def __init__(self) -> None:
+    """Takes the features named in `features`, in that order."""
+
+    source_covariance: Tensor  # Of the bottleneck in training. A later target is aligned with it.
+    copied_ratios: Tensor
+    copied_classes: Tensor
+    bin_positions: Tensor
+
+    def __init__(
+        self,
+        backbone: str,
+        features: Sequence[str] = FEATURE_NAMES,
+        ratio_edges: Sequence[float] = RATIO_EDGES,
+    ) -> None:
         super().__init__()
-        self.backbone = nn.Sequential(nn.Linear(len(FEATURE_NAMES), HIDDEN), nn.ReLU(), nn.Dropout(0.1))
-        self.bottleneck = nn.Sequential(nn.Linear(HIDDEN, BOTTLENECK), nn.ReLU())
-        self.head = nn.Linear(BOTTLENECK, len(RATIO_EDGES) + CLASS_COUNT)
+        self.features, self.ratio_edges = list(features), np.array(ratio_edges)
+        self._columns = [FEATURE_NAMES.index(name) for name in features]
+        self.backbone = backbones.backbone(backbone, features)
+        self.bottleneck = nn.Sequential(nn.Dropout(0.1), nn.Linear(backbones.HIDDEN, BOTTLENECK), nn.ReLU())
+        self._outputs = [len(ratio_edges), CLASS_COUNT, len(_COPIED_RATIOS), len(_COPIED_CLASSES)]
+        self.head = nn.Linear(BOTTLENECK, sum(self._outputs))
+        self.register_buffer("source_covariance", torch.zeros(BOTTLENECK, BOTTLENECK))
+        middles = np.append(np.sqrt(self.ratio_edges[:-1] * self.ratio_edges[1:]), 1.0)
+        constants = {
+            "copied_ratios": [[features.index(name)] for name in _COPIED_RATIOS],
+            "copied_classes": [
+                [features.index(f"{name}.{each}") for each in range(CLASS_COUNT)] for name in _COPIED_CLASSES
+            ],
+            "bin_positions": np.sqrt(middles).tolist(),
+        }
+        for name, values in constants.items():
+            self.register_buffer(name, torch.tensor(values), persistent=False)
+
+    def select(self, all_features: np.typing.NDArray[np.float32]) -> Tensor:
+        """This network's input, out of every feature that CoralQ computes."""
+        takes_all = tuple(self.features) == FEATURE_NAMES
+        return torch.from_numpy(all_features if takes_all else all_features.take(self._columns, axis=1))
 
     def embed(self, features: Tensor) -> Tensor:
         """(jobs, features) to (jobs, BOTTLENECK)."""
         embedding: Tensor = self.bottleneck(self.backbone(features))
         return embedding
 
+    def logits(self, embedding: Tensor, features: Tensor) -> Tensor:
+        """(jobs, bins + 1 + classes)."""
+        bins, classes, ratio_gates, class_gates = self.head(embedding)[:, None].split(self._outputs, dim=2)
+        ratios = _columns(features, self.copied_ratios)  # (jobs, ratios, 1); zero where there is no such job
+        nearness = torch.relu(ratios.sign() - (ratios.sqrt() - self.bin_positions).abs() / _COPY_WIDTH)
+        bins = bins + ratio_gates @ nearness
+        classes = classes + class_gates @ _columns(features, self.copied_classes)
+        return torch.cat([bins, classes], dim=2).squeeze(1)
+
     def forward(self, features: Tensor) -> Tensor:
-        logits: Tensor = self.head(self.embed(features))
-        return logits
+        return self.logits(self.embed(features), features)
+
+
+def _columns(features: Tensor, columns: Tensor) -> Tensor:
+    """`features[:, columns]`, in the form that exports to one quick Gather."""
+    return features.index_select(1, columns.flatten()).unflatten(1, columns.shape)

@@ -4,18 +4,27 @@ from dataclasses import dataclass
 
 from coralq_workloads.errors import CoralQError
 
+BACKBONES = ("ff", "cnn", "bilstm")
+
 
 @dataclass(frozen=True, kw_only=True)
 class Settings:
-    steps: int = 6000
+    """The defaults are the shipped model's recipe."""
+
+    backbone: str = "ff"
+    steps: int = 3000
     batch_size: int = 512
     learning_rate: float = 2e-3
     weight_decay: float = 0.05
     coral_weight: float = 1.0
+    centre_weight: float = 0.0
     seed: int = 0
 
     def __post_init__(self) -> None:
+        if self.backbone not in BACKBONES:
+            raise CoralQError(f"No backbone is named {self.backbone!r}. Choose from {', '.join(BACKBONES)}.")
         if self.steps < 1 or self.batch_size < 2 or not 0 < self.learning_rate < 1:
             raise CoralQError("Training needs a step or more, a batch of two or more, and a rate in (0, 1).")
-        if not all(0 <= value < 1e9 for value in (self.weight_decay, self.coral_weight, self.seed)):
+        weights = (self.weight_decay, self.coral_weight, self.centre_weight)
+        if not all(0 <= value < 1e9 for value in (*weights, self.seed)):
             raise CoralQError("The loss weights and the seed must lie between 0 and a billion.")

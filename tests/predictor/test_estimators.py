@@ -1,0 +1,115 @@
+"""One contract over every estimator, then what is DCORAL's own."""
+
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from coralq_predictor import Dcoral, LastSimilar, LastTwo, Model, Oracle, Request, evaluate
+from coralq_predictor.distribution import FIRST_CLASS, MEDIAN, RANK, SUMMARY_WIDTH, UPPER, summarise
+from coralq_predictor.rules import RULES
+from coralq_workloads import CoralQError, Estimator, Job, Workload, synthetic_log
+from coralq_workloads.timeline import recorded_events
+from job_strategies import workloads
+
+MODEL = Model()
+every_estimator = pytest.mark.parametrize("make", [*RULES.values(), lambda: Dcoral(MODEL)])
+
+
+def answers(estimator, workload, batch=4096):
+    return [answer for events in recorded_events(workload, batch) for answer in estimator.process(events)]
+
+
+def flat(found):
+    return np.array([[*answer[:3], *answer.class_probabilities, answer.similar_jobs] for answer in found])
+
+
+@every_estimator
+def test_batches_and_questions_do_not_change_the_answers(make):
+    workload = synthetic_log(400)
+    whole = pytest.approx(flat(answers(make(), workload)), rel=1e-2, abs=1e-5)
+    assert flat(answers(make(), workload, batch=7)) == whole
+    assert flat(Estimator.process(make(), next(recorded_events(workload)))) == whole  # Asks, then tells.
+
+
+@every_estimator
+@settings(max_examples=25)
+@given(workloads, st.floats(1e-3, 2e9), st.integers(1, 2**31 - 1), st.floats(0, 1e11))
+def test_an_answer_is_positive_and_within_the_request(make, workload, request_s, size, now):
+    estimator = make()
+    answers(estimator, workload)
+    answer = estimator.estimate(Job("new", "a", now, request_s, size))
+    assert 0 < answer.estimate_s <= answer.upper_s <= request_s
+    assert 0 < answer.rank_s <= request_s
+    assert sum(answer.class_probabilities or [1]) == pytest.approx(1)
+
+
+@every_estimator
+@settings(max_examples=25)
+@given(workloads, st.data())
+def test_the_recorded_timeline_hides_a_runtime_until_its_end(make, workload, draws):
+    row, jobs = draws.draw(st.integers(0, len(workload) - 1)), workload.jobs.copy()
+    end = jobs.loc[row, ["submit_s", "wait_s", "runtime_s"]].sum()
+    jobs.loc[row, ["runtime_s", "state"]] = jobs.loc[row, "runtime_s"] + 77, "cancelled"
+    earlier = int((jobs["submit_s"] < end).sum())
+    assert answers(make(), workload)[:earlier] == answers(make(), replace(workload, jobs=jobs))[:earlier]
+
+
+def test_scores_match_a_hand_computed_case():
+    table = {"submit_s": range(5), "runtime_s": [1, 100, 1000, 2000, 4000], "request_s": 2000}
+    workload = Workload.from_table(table | {"processors": 1})
+    score = evaluate(workload, Request())
+    assert (score.jobs, score.accuracy, score.mae_s) == (4, 0.5, (1900 + 1000) / 4)
+    assert (evaluate(workload, Oracle(workload)).mae_s, score.upper_coverage) == (0, 1)
+
+
+def test_a_distribution_is_summarised_by_hand():
+    logits = np.log([0.25, 0.5, 0.25, 3, 1, 9, 9, 9, 9], dtype=np.float32)
+    out = np.empty(SUMMARY_WIDTH)
+    summarise(logits, np.log([0.1, 0.2, 1]), 900.0, 0.8, out)
+    geometric = 900 * 0.02 ** (0.5 * 0.25) * 0.2 ** (0.5 * 0.5)
+    assert out[[MEDIAN, UPPER, RANK]].tolist() == [np.ceil(900 * 0.2**0.5), 900, np.ceil(geometric)]
+    assert out[FIRST_CLASS:] == pytest.approx([0.75, 0.25, 0, 0, 0, 0])
+
+
+def test_the_shipped_model_beats_the_rules_on_a_log_that_it_never_saw():
+    workload = synthetic_log(4000, seed=5)
+    assert not MODEL.trained_on(workload)
+    errors = [evaluate(workload, each).mae_s for each in (Dcoral(MODEL), LastSimilar(), LastTwo(), Request())]
+    assert errors[0] == min(errors)
+
+
+def test_an_answer_says_what_it_rests_on():
+    estimator = Dcoral(MODEL)
+    for number in range(1, 9):
+        estimator.finished(Job(str(number), "a", 0, 3600, 1 + (number == 7)), 1000 * number, 100 + number)
+    answer = estimator.estimate(Job("new", "a", 9000, 3600, 1))
+    assert (answer.similar_jobs, answer.similar_runtimes_s) == (7, (108, 106, 105, 104, 103))
+    assert 60 < answer.estimate_s < 200
+    assert estimator.estimate(Job("new", "b", 9000, 3600, 1)).similar_runtimes_s == ()
+
+
+@pytest.mark.parametrize("quantile", [0.75, 0.9])
+def test_calibration_restores_coverage_after_a_drift(quantile, monkeypatch):
+    # Halfway, runtimes begin to creep up in long ramps, so the recent past always underestimates.
+    random, jobs = np.random.default_rng(0), 6000
+    ramps = np.where(np.arange(jobs) < jobs // 2, 1, 1.25 ** (np.arange(jobs) // 10 % 20))
+    runtime = 300 * ramps * random.lognormal(0, 0.05, jobs)
+    table = {"submit_s": np.arange(jobs) * 4000, "runtime_s": runtime, "request_s": 86_400, "processors": 1}
+    workload = Workload.from_table(table | {"user": np.arange(jobs) % 10})
+
+    def error():
+        upper = np.array([answer.upper_s for answer in answers(Dcoral(MODEL, quantile=quantile), workload)])
+        return abs((upper >= runtime)[-2000:].mean() - quantile)
+
+    calibrated = error()
+    monkeypatch.setattr("coralq_predictor.calibration._STEP", 0)
+    assert calibrated < 0.03 < error()
+
+
+@pytest.mark.parametrize("quantile", [0, 1, float("nan")])
+def test_a_bad_quantile_is_refused(quantile):
+    with pytest.raises(CoralQError, match="between 0 and 1"):
+        Dcoral(MODEL, quantile=quantile)

@@ -1,0 +1,66 @@
+import json
+import shutil
+from dataclasses import replace
+from pathlib import Path
+
+import pytest
+
+from coralq_predictor import Dcoral, Model, Request, evaluate
+from coralq_predictor.card import TrainingLog
+from coralq_predictor.model import SHIPPED
+from coralq_predictor.training import adapt
+from coralq_workloads import CoralQError, synthetic_log
+
+VERSION_1 = Path(__file__).parent / "fixtures" / "model-v1"  # Trained on a synthetic log, with few features.
+
+
+def test_a_version_1_model_still_opens_and_estimates():
+    workload = synthetic_log(1000, seed=9)
+    assert evaluate(workload, Dcoral(Model(VERSION_1))).mae_s < 0.3 * evaluate(workload, Request()).mae_s
+
+
+def test_a_version_1_model_can_still_be_adapted(tmp_path):
+    result = adapt(synthetic_log(1500, seed=9), tmp_path, start=Model(VERSION_1), steps=30)
+    assert min(each.loss for each in result.candidates.values()) < result.before.loss
+
+
+def test_the_shipped_model_is_small_and_credits_its_logs():
+    assert sum(file.stat().st_size for file in SHIPPED.iterdir()) <= 2_000_000
+    logs = Model().card.training_logs
+    assert len(logs) == 6 and all(log.credit and not log.synthetic for log in logs)
+
+
+def test_a_training_log_is_recognised_by_its_jobs():
+    workload, model = synthetic_log(1000), Model()
+    model.card.training_logs = [TrainingLog.of(workload)]
+    assert model.trained_on(replace(workload.head(100), name="renamed", epoch_s=5))
+    shifted = workload.jobs.assign(submit_s=workload.jobs["submit_s"] + 1000).tail(300)
+    assert model.trained_on(replace(workload, jobs=shifted, epoch_s=-1000))
+    assert not model.trained_on(synthetic_log(1000, seed=1))
+    model.card.training_logs = [TrainingLog.of(workload, labelled=False)]
+    assert not model.trained_on(workload)
+
+
+def edited(**changes):
+    return lambda content: json.dumps(json.loads(content) | changes).encode()
+
+
+@pytest.mark.parametrize(
+    ("file", "damage", "message"),
+    [
+        ("card.json", lambda content: content[:50], "not JSON"),
+        ("card.json", lambda content: b"[]", "not a runtime model"),
+        ("card.json", edited(format_version=2), "Upgrade CoralQ"),
+        ("card.json", edited(features=["future.thing"]), "lacks the feature future.thing"),
+        ("card.json", edited(features=["job.serial"]), "does not run"),
+        ("card.json", edited(ratio_edges=[0.5, 0.1, 1]), "must rise"),
+        ("card.json", edited(ratio_edges=[0.5, 1]), "does not fit"),
+        ("card.json", edited(training_logs=3), "training_logs is damaged"),
+        ("model.onnx", lambda content: content[:-1], "damaged"),
+    ],
+)
+def test_a_damaged_model_is_refused_with_the_cause(tmp_path, file, damage, message):
+    folder = shutil.copytree(VERSION_1, tmp_path / "model")
+    (folder / file).write_bytes(damage((folder / file).read_bytes()))
+    with pytest.raises(CoralQError, match=message):
+        Model(folder)

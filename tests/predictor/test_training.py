@@ -1,0 +1,127 @@
+from dataclasses import replace
+
+import numpy as np
+import pytest
+import torch
+
+from coralq_predictor import Dcoral, Model, Request, evaluate
+from coralq_predictor.evaluation import first_scored
+from coralq_predictor.feature_layout import FEATURE_NAMES
+from coralq_predictor.training import Settings, adapt, adaptation, model_files, train
+from coralq_predictor.training.examples import Examples, unlabelled_features
+from coralq_predictor.training.fit import fit
+from coralq_predictor.training.losses import centre_loss, coral_loss, covariance, ramp
+from coralq_predictor.training.settings import BACKBONES
+from coralq_predictor.training.validation import validate
+from coralq_workloads import CoralQError, Workload, synthetic_log
+
+QUICK = Settings(steps=120, batch_size=64)
+
+
+@pytest.fixture(autouse=True)
+def one_thread():
+    torch.set_num_threads(1)
+
+
+def test_the_coral_loss_matches_a_hand_computed_case():
+    source = torch.tensor([[1.0, 0], [-1, 0], [0, 0]])  # Covariance [[1, 0], [0, 0]]
+    target = torch.tensor([[7.0, 6], [3, 4], [5, 5]])  # Covariance [[4, 2], [2, 1]]
+    assert coral_loss(covariance(source), covariance(target)) == pytest.approx((9 + 4 + 4 + 1) / (4 * 2**2))
+
+
+def test_the_centre_loss_and_the_ramp_match_hand_computed_cases():
+    embedding = torch.tensor([[0.0, 0], [2, 4], [9, 9]])
+    assert centre_loss(embedding, torch.tensor([3, 3, 0])) == pytest.approx((1 + 4 + 1 + 4) / 6)
+    assert [ramp(0), ramp(0.1), ramp(1)] == pytest.approx([0, 0.4621, 0.9999], abs=1e-4)
+
+
+def shifted_site(random, shortcut_works):
+    """One feature tells long jobs from short ones at both sites. Others do so only at the source."""
+    long = random.choice([-1.0, 1.0], 2000)
+    features = np.zeros((len(long), len(FEATURE_NAMES)), np.float32)
+    features[:, 0] = long + random.normal(0, 0.4, len(long))
+    features[:, 1:4] = long[:, None] if shortcut_works else random.normal(0, 3, (len(long), 3))
+    return Examples(features, np.full(len(long), 36_000.0), np.where(long > 0, 36_000.0, 600.0))
+
+
+def test_on_a_constructed_shift_adaptation_beats_no_adaptation():
+    random = np.random.default_rng(0)
+    source, target = shifted_site(random, True), shifted_site(random, False)
+    settings = Settings(steps=400, batch_size=128)
+    plain, aligned = (
+        validate(fit([source], target.features, replace(settings, coral_weight=weight)), target).accuracy
+        for weight in (0, 100)
+    )
+    assert aligned > plain + 0.1
+
+
+def test_the_centre_loss_draws_classes_together():
+    examples = Examples.of(synthetic_log(1000))
+
+    def scatter(weight):
+        network = fit([examples], None, replace(QUICK, centre_weight=weight))
+        embedding = network.embed(torch.tensor(examples.features))
+        return centre_loss(embedding, torch.tensor(examples.classes)) / embedding.var(0).mean()
+
+    assert scatter(10) < 0.8 * scatter(0)
+
+
+def test_the_same_seed_gives_the_same_network():
+    sources = [Examples.of(synthetic_log(300, seed=seed)) for seed in (0, 1)]
+    first, again, other = (fit(sources, None, replace(QUICK, steps=5, seed=seed)) for seed in (1, 1, 2))
+    assert torch.equal(first.head.weight, again.head.weight)
+    assert not torch.equal(first.head.weight, other.head.weight)
+
+
+@pytest.mark.parametrize("backbone", BACKBONES)
+def test_each_backbone_learns_and_exports_what_it_learned(backbone, tmp_path):
+    site = synthetic_log(600, seed=1)
+    model = train([synthetic_log(1500)], tmp_path, target=site, settings=replace(QUICK, backbone=backbone))
+    served = evaluate(site, Dcoral(model))
+    in_torch = validate(model_files.load_network(model), Examples.of(site)[first_scored(len(site)) :])
+    assert served.mae_s == pytest.approx(in_torch.mae_s, rel=1e-3)
+    assert served.mae_s < 0.5 * evaluate(site, Request()).mae_s
+    assert [log.labelled for log in model.card.training_logs] == [True, False]
+    assert b"site-packages" not in (tmp_path / "model.onnx").read_bytes()
+
+
+def test_adapting_learns_a_sites_habit_from_its_earlier_jobs(tmp_path):
+    # Here the size decides the runtime, which no other site can teach.
+    random = np.random.default_rng(0)
+    serial = random.random(1500) < 0.5
+    table = {"submit_s": np.arange(1500) * 40_000, "runtime_s": np.where(serial, 30_000, 3000)}
+    table |= {
+        "processors": np.where(serial, 1, 8),
+        "request_s": 36_000,
+        "user": random.integers(1000, size=1500),
+    }
+    site = Workload.from_table(table)
+    result = adapt(site, tmp_path, steps=100)
+    assert result.kept and (result.training_jobs, result.validation_jobs) == (1200, 300)
+    assert result.candidates[result.coral_weight].loss == min(
+        each.loss for each in result.candidates.values()
+    )
+    assert evaluate(site, Dcoral(Model(tmp_path))).mae_s < 0.5 * evaluate(site, Dcoral()).mae_s
+    assert result.model.trained_on(site)
+
+
+def test_an_adaptation_that_loses_is_not_kept(tmp_path, monkeypatch):
+    monkeypatch.setattr(adaptation, "_RECIPE", Settings(learning_rate=0.9, batch_size=8))
+    result = adapt(synthetic_log(800), tmp_path, steps=3)
+    assert not result.kept and Model(tmp_path).id == Model().id
+
+
+def test_jobs_with_no_runtime_can_be_aligned_with_but_not_validated_on(tmp_path):
+    site = Workload.from_table(synthetic_log(600).jobs.assign(runtime_s=np.nan))
+    assert unlabelled_features(site).shape == (600, len(FEATURE_NAMES))
+    assert not adapt(site, tmp_path).kept and Model(tmp_path).id == Model().id
+
+
+def test_small_logs_and_foreign_folders_are_refused(tmp_path):
+    with pytest.raises(CoralQError, match="150 usable jobs are too few"):
+        train([synthetic_log(150)], tmp_path)
+    with pytest.raises(CoralQError, match="400 usable jobs are too few"):
+        adapt(synthetic_log(400), tmp_path)
+    (tmp_path / "model.onnx").write_text("someone else's")
+    with pytest.raises(CoralQError, match="another kind"):
+        train([synthetic_log(300)], tmp_path)
