@@ -89,9 +89,10 @@ class Workload:
             if count := int((usable & ~passes).sum()):
                 dropped[reason] = count
             usable &= passes.to_numpy()
-        rows = np.flatnonzero(usable)
-        rows = rows[np.argsort(jobs["submit_s"].to_numpy()[rows], kind="stable")]
-        jobs = jobs.take(rows).reset_index(drop=True)
+        rows, submit_s = np.flatnonzero(usable), jobs["submit_s"].to_numpy()[usable]
+        in_order = (submit_s[:-1] <= submit_s[1:]).all()
+        jobs = jobs[usable] if in_order else jobs.take(rows[np.argsort(submit_s, kind="stable")])
+        jobs = jobs.reset_index(drop=True)
         jobs["processors"] = np.ceil(jobs["processors"]).astype(np.int64)
         jobs["wait_s"] = jobs["wait_s"].where(jobs["wait_s"].between(0, MAX_DURATION_S))
         return cls(jobs, processors, name, dropped=dropped)

@@ -1,6 +1,6 @@
 """Reading a log, whatever its format.
 
-`streams` opens the files, `detect` picks a reader for each, `merge` joins their jobs, and `selection` applies
+`sources` opens the files, `detect` picks a reader for each, `merge` joins their jobs, and `selection` applies
 the user's filters. Files are read in blocks, so memory grows with the jobs and not with the text.
 """
 
@@ -19,7 +19,7 @@ from coralq_workloads.readers.detect import read_stream
 from coralq_workloads.readers.merge import merge
 from coralq_workloads.readers.options import Options, find_zone
 from coralq_workloads.readers.parsed import NotALogError, ParsedLog
-from coralq_workloads.readers.streams import streams
+from coralq_workloads.readers.sources import streams
 from coralq_workloads.table import UNITS, Workload
 
 _WARNINGS_SHOWN = 20

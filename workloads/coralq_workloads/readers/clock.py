@@ -15,6 +15,7 @@ from zoneinfo import ZoneInfo
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
+from numpy.typing import NDArray
 
 from coralq_workloads.errors import CoralQError
 from coralq_workloads.limits import MAX_TIME_S
@@ -28,6 +29,7 @@ from coralq_workloads.readers.values import (
     flags,
     plain,
 )
+from coralq_workloads.table import DATED_FROM_S
 
 DAY_S = 86400
 SERIAL_DAYS = (25_569, 73_051)  # 1970 and 2100, as spreadsheets count.
@@ -68,37 +70,46 @@ class Clock:
                 self._votes["day-first" if int(match[1]) > 12 else "month-first"] += 1
 
     def read(self, cells: pa.StringArray) -> Times:
-        values, kinds = self._values(cells)
+        values, wall = self._values(cells)
+        if not wall.any():
+            return Times(values, values)
+        self.saw_wall_clock = True
+        self.saw_seconds = self.saw_seconds or bool((values[wall] % 60).any())
+        if wall.all():
+            return unix_times(values, self._zone)
+        early, late = unix_times(np.where(wall, values, values[wall.argmax()]), self._zone)
+        return Times(np.where(wall, early, values), np.where(wall, late, values))
+
+    def _values(self, cells: pa.StringArray) -> tuple[Floats, NDArray[np.bool_]]:
+        """Seconds, and which of them are the wall clock's."""
+        usual = pc.binary_length(cells).to_numpy() == len("2024-01-31T10:00:00")
+        values = np.zeros(len(cells))
+        try:
+            chosen = cells if usual.all() else cells.filter(usual)
+            values[usual] = chosen.cast(pa.timestamp("s")).to_numpy().view(np.int64)
+        except pa.ArrowInvalid:
+            usual[:] = False
+        wall = usual.copy()
+        if len(others := np.flatnonzero(~usual)):
+            values[others], wall[others] = self._unusual_values(cells.take(others))
+        return values, wall
+
+    def _unusual_values(self, cells: pa.StringArray) -> tuple[Floats, NDArray[np.bool_]]:
+        kinds = np.full(len(cells), float(_NUMBER))
+        if (values := self._numbers.simple(cells)) is None:
+            values = np.zeros(len(cells))
+            digits = flags(pc.ascii_is_decimal(cells)) & (pc.binary_length(cells).to_numpy() < 16)
+            values[digits] = cells.filter(digits).cast(pa.float64()).to_numpy()
+            if not digits.all():
+                values[~digits], kinds[~digits] = each_distinct(cells.filter(~digits), self._parse).T
         number = kinds == _NUMBER
         if self._serial:
             serial = number & (values > SERIAL_DAYS[0]) & (values < SERIAL_DAYS[1])
+            values[number & (values <= 0) & (values != UNREADABLE)] = np.nan
+            values[number & ~serial & (values < DATED_FROM_S)] = UNREADABLE
             values[serial], kinds[serial] = np.round((values[serial] - SERIAL_DAYS[0]) * DAY_S), _WALL
-            values[number & ~serial & (values <= 0) & (values != UNREADABLE)] = np.nan
-            values[number & ~serial & (values > 0) & (values < SERIAL_DAYS[0])] = UNREADABLE
         values[number & (values > MAX_TIME_S)] /= 1000  # Milliseconds.
-        wall = (kinds == _WALL) & np.isfinite(values)
-        early, late = values, values.copy()
-        if wall.any():
-            self.saw_wall_clock = True
-            self.saw_seconds = self.saw_seconds or bool((values[wall] % 60).any())
-            early[wall], late[wall] = unix_times(values[wall], self._zone)
-        return Times(early, late)
-
-    def _values(self, cells: pa.StringArray) -> tuple[Floats, Floats]:
-        lengths = pc.binary_length(cells).to_numpy()
-        usual = lengths == len("2024-01-31T10:00:00")
-        if not usual.any() and (numbers := self._numbers.simple(cells)) is not None:
-            return numbers, np.full(len(cells), float(_NUMBER))
-        values, kinds = np.zeros(len(cells)), np.full(len(cells), float(_WALL))
-        try:
-            values[usual] = cells.filter(usual).cast(pa.timestamp("s")).cast(pa.int64()).to_numpy()
-        except pa.ArrowInvalid:
-            usual[:] = False
-        digits = flags(pc.ascii_is_decimal(cells)) & (lengths < 16)
-        values[digits], kinds[digits] = cells.filter(digits).cast(pa.float64()).to_numpy(), _NUMBER
-        if (others := ~usual & ~digits).any():
-            values[others], kinds[others] = each_distinct(cells.filter(others), self._parse).T
-        return values, kinds
+        return values, (kinds == _WALL) & np.isfinite(values)
 
     def _parse(self, text: str) -> tuple[float, int]:
         cleaned = plain(text)
@@ -116,12 +127,18 @@ class Clock:
 def unix_times(wall_s: Floats, zone: ZoneInfo | None) -> Times:
     """From the wall clock's seconds. The zone is asked once for each day on which it does not change."""
     wall_s = np.clip(wall_s, -DAY_S, MAX_TIME_S)
-    days, day_of = np.unique(wall_s // DAY_S, return_inverse=True)
+    day = np.floor(wall_s / DAY_S).astype(np.int64)
+    if np.ptp(day) < 1000:
+        days, day_of = np.arange(day.min(), day.max() + 1), day - day.min()
+    else:
+        days, day_of = np.unique(day, return_inverse=True)
     before, after = (
-        np.array([_offset_s(day * DAY_S + shift, zone) for day in days])[day_of] for shift in (-1, DAY_S + 1)
+        np.array([_offset_s(each * DAY_S + shift, zone) for each in days.tolist()])
+        for shift in (-1, DAY_S + 1)
     )
-    early, late = wall_s - before, wall_s - before
-    for row in np.flatnonzero(before != after):
+    early = wall_s - before[day_of]
+    late = early.copy()
+    for row in np.flatnonzero((before != after)[day_of]):
         minute = wall_s[row] // 60 * 60
         early[row] = wall_s[row] - _offset_s(minute, zone)
         late[row] = max(early[row], wall_s[row] - _offset_s(minute, zone, fold=1))
@@ -143,7 +160,7 @@ def _offset_s(wall_s: float, zone: ZoneInfo | None, fold: int = 0) -> float:
 
 def _any_numeric_date(cells: pa.StringArray) -> bool:
     """A column has one spelling, so a sample of it tells."""
-    sample = cells.take(np.arange(0, len(cells), 1 + len(cells) // 200))
+    sample = cells.take(np.arange(0, len(cells), 1 + len(cells) // 10))
     return any(_NUMERIC_DATE.match(text) for text in sample.to_pylist())
 
 

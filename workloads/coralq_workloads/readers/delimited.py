@@ -15,6 +15,7 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from coralq_workloads.errors import CoralQError
+from coralq_workloads.readers.grid import Grid
 from coralq_workloads.readers.header import SPACES, Layout, header_names
 from coralq_workloads.readers.parsed import ParsedLog
 from coralq_workloads.readers.rows import Cells
@@ -73,9 +74,14 @@ class _Splitter:
         self._names = [normal(name) for name in layout.schema.headers]
         self._width = len(self._names)
         self._positions = layout.schema.positions
-        ended = [line for line in sample if line.count(layout.separator) >= self._width]
-        ended = [line for line in ended if line.rstrip(" ").endswith(layout.separator)]
-        self._trailing = len(ended) > len(sample) / 2 and layout.separator != SPACES  # As `sacct -p` prints.
+        # `sacct -p` ends every line with the separator. After a header without one, it belongs to a name.
+        ended = [
+            line.rstrip(" ").endswith(layout.separator)
+            for line in sample
+            if line.count(layout.separator) >= self._width
+        ]
+        rows = sum(line.count(layout.separator) >= self._width - 1 for line in sample)
+        self._trailing = sum(ended) > rows / 2 and layout.separator != SPACES and layout.may_trail
         free = _FREE_TEXT | (_COMMA_LISTS if layout.separator == "," else set())
         self._free = [layout.schema.slurm and name in free for name in self._names]
         self._shapes = _SHAPE_OF if layout.schema.slurm else {}
@@ -83,24 +89,23 @@ class _Splitter:
 
     def split(self, block: Block, *, more_may_follow: bool) -> tuple[Cells, Block | None]:
         """The block's rows, and its last lines if they may be the start of a row that goes on."""
-        lines = block.lines
-        if self._layout.separator == SPACES:
-            pieces = pc.ascii_split_whitespace(strings(lines)).cast(pa.list_(pa.binary()))
-        else:
-            pieces = pc.split_pattern(lines, self._separator)
-        offsets = pieces.offsets.to_numpy()
-        regular = np.diff(offsets) == self._width + self._trailing
+        grid = Grid(block.data, self._layout.separator)
+        regular = grid.widths == self._width + self._trailing
         if self._trailing:
-            regular &= flags(pc.equal(strings(pieces.values.take(np.maximum(offsets[1:] - 1, 0))), ""))
-        regular &= flags(pc.match_substring_regex(lines, r"\d"))
+            rows = np.flatnonzero(regular)
+            regular[rows] = flags(pc.equal(strings(grid.columns(rows, [self._width])[self._width]), ""))
+        # A header or a rule has the width of a row too, but no digit.
+        if not grid.start_with_digits(np.flatnonzero(regular), self._layout.schema.roles["submit_s"][0].at):
+            regular &= flags(pc.match_substring_regex(block.lines, r"\d"))
         whole = regular.copy()
         if b'"' in block.data and len(self._separator) == 1:
-            regular &= ~flags(pc.match_substring_regex(lines, f'(^|{re.escape(self._layout.separator)}) *"'))
-        odd: list[int] = np.flatnonzero(~regular).tolist()
-        texts = dict(zip(odd, lines.take(pa.array(odd, pa.int64())).to_pylist(), strict=True))
+            opening_quote = f'(^|{re.escape(self._layout.separator)}) *"'
+            regular &= ~flags(pc.match_substring_regex(block.lines, opening_quote))
+        odd = np.flatnonzero(~regular)
+        texts = dict(zip(odd.tolist(), block.lines.take(odd).to_pylist() if len(odd) else (), strict=True))
         joined, held_from = self._join(texts, whole, block, more_may_follow)
         rows = np.flatnonzero(regular)
-        columns = {at: pieces.values.take(offsets[rows] + at) for at in self._positions}
+        columns = grid.columns(rows, self._positions)
         if mended := self._mend(joined, columns, block):
             rows = np.concatenate([rows, [place for place, _ in mended]])
             order = np.argsort(rows, kind="stable")
@@ -110,7 +115,7 @@ class _Splitter:
             rows = rows[order]
         held = None
         if held_from is not None:
-            held = Block(b"\n".join(lines[held_from:].to_pylist()), block.first_line + held_from)
+            held = Block(b"\n".join(block.lines[held_from:].to_pylist()), block.first_line + held_from)
         return Cells(rows + block.first_line, {at: strings(cells) for at, cells in columns.items()}), held
 
     def _join(
@@ -223,4 +228,4 @@ class _Splitter:
             for name, free in zip(self._names, self._free, strict=True)
         ]
         groups = separator.join(f"(?P<c{at}>{shape})" for at, shape in enumerate(shapes))
-        return f"(?s)^{groups}(?:{separator})?$"
+        return f"(?s)^{groups}(?:{separator}){'?' if self._trailing or not self._free[-1] else '{0}'}$"

@@ -19,7 +19,7 @@ from coralq_workloads.readers.pbs import is_pbs_line, read_pbs
 from coralq_workloads.readers.rows import read_rows
 from coralq_workloads.readers.sacct_json import is_json_line, read_sacct_json
 from coralq_workloads.readers.schema import check_mapping
-from coralq_workloads.readers.streams import Stream
+from coralq_workloads.readers.sources import Stream
 from coralq_workloads.readers.swf import is_swf_line, read_swf
 from coralq_workloads.readers.text import Text
 

@@ -59,6 +59,7 @@ class Layout:
     separator: str = ""
     spans: Sequence[tuple[int, int]] = ()
     has_header: bool = True
+    may_trail: bool = True  # Whether a separator may end each line.
 
 
 def find_header(head: Mapping[int, str], options: Options) -> Layout | None:
@@ -74,7 +75,8 @@ def find_header(head: Mapping[int, str], options: Options) -> Layout | None:
             layout = Layout(find_schema(names, options), number + 2, spans=spans)
         elif (separator := _separator(line, known)) is not None:
             names = split_header(line, separator)
-            layout = Layout(find_schema(names, options), number + 1, separator)
+            may_trail = separator != "|" or line.rstrip().endswith(separator)
+            layout = Layout(find_schema(names, options), number + 1, separator, may_trail=may_trail)
         else:
             continue
         if not layout.schema.missing:

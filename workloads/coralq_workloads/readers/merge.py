@@ -79,9 +79,7 @@ def _repeated(table: pa.Table, logs: Sequence[ParsedLog], counts: Sequence[int])
     repeated = np.zeros(len(table), bool)
     if len(logs) == 1 and not logs[0].from_scheduler:
         return repeated
-    times = {
-        name: np.nan_to_num(table[name].to_numpy(), nan=-1) for name in ("submit_s", "wait_s", "runtime_s")
-    }
+    times = {name: np.fmax(table[name].to_numpy(), -1) for name in ("submit_s", "wait_s", "runtime_s")}
     # Exports disagree on whether a job that never ran has a start.
     times["wait_s"] = np.where(times["runtime_s"] > 0, times["wait_s"], -1)
     rows = _sharing_a_value(times["submit_s"] + np.pi * times["wait_s"] + np.e * times["runtime_s"])
@@ -104,6 +102,6 @@ def _repeated(table: pa.Table, logs: Sequence[ParsedLog], counts: Sequence[int])
 
 def _sharing_a_value(values: NDArray[np.float64]) -> NDArray[np.int64]:
     """A quick sieve, so that few rows need their ids compared."""
-    order = np.argsort(values)
-    same = values[order[1:]] == values[order[:-1]]
-    return np.union1d(order[1:][same], order[:-1][same])
+    ordered = np.sort(values)
+    shared = ordered[1:][ordered[1:] == ordered[:-1]]
+    return np.flatnonzero(pd.Series(values).isin(shared)) if len(shared) else np.empty(0, np.int64)

@@ -12,7 +12,7 @@ from coralq_workloads.readers.options import Options
 from coralq_workloads.readers.parsed import ParsedLog
 from coralq_workloads.readers.rows import Cells, read_rows
 from coralq_workloads.readers.schema import Schema, check_mapping, find_schema
-from coralq_workloads.readers.streams import Stream
+from coralq_workloads.readers.sources import Stream
 from coralq_workloads.readers.text import strings
 
 _TICKS_A_SECOND = {"s": 1, "ms": 10**3, "us": 10**6, "ns": 10**9}

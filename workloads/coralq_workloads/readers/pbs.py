@@ -64,7 +64,12 @@ def _nodes(record: PbsRecord) -> int | None:
     if count := re.match(r"[0-9]{1,9}", record.fields.get("Resource_List.nodect", "")):
         return int(count[0])
     hosts = {slot.partition("/")[0] for slot in record.fields.get("exec_host", "").split("+") if slot}
-    return len(hosts) or None
+    chunks = [chunk.partition(":")[0] for chunk in record.fields.get("Resource_List.nodes", "").split("+")]
+    return (
+        len(hosts)
+        or sum(int(chunk) if re.fullmatch(r"[0-9]{1,9}", chunk) else 1 for chunk in chunks if chunk)
+        or None
+    )
 
 
 def _gpus(record: PbsRecord) -> int | None:
@@ -79,7 +84,7 @@ def _gpus(record: PbsRecord) -> int | None:
         ]
         if total := sum(int(chunk[1] or 1) * int(chunk[2]) for chunk in chunks if chunk):
             return total
-    return None
+    return record.fields.get("exec_gpus", "").count("/") or None
 
 
 _SIZES: dict[str, Callable[[PbsRecord], int | None]] = {

@@ -1,7 +1,7 @@
 """From rows of cells to jobs. Every format but SWF ends up here, so all of them follow the same rules."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from itertools import islice
+from itertools import chain, islice
 from typing import NamedTuple
 
 import numpy as np
@@ -14,12 +14,13 @@ from coralq_workloads.readers.clock import SERIAL_DAYS, Clock, Times
 from coralq_workloads.readers.options import Options, find_zone
 from coralq_workloads.readers.parsed import ParsedLog, records
 from coralq_workloads.readers.schema import Column, Schema, normal
+from coralq_workloads.readers.text import raw_bytes
 from coralq_workloads.readers.values import UNREADABLE, AmbiguousError, Floats, Numbers, flags, labels, states
 
 _TIME_ROLES = ("submit_s", "eligible_s", "start_s", "end_s")
 _NUMBER_ROLES = ("wait_s", "runtime_s", "request_s", "processors")
 _LABEL_ROLES = ("key", "job_id", "user", "name", "account", "queue", "cluster")
-_BATCH_ROWS = 10_000
+BATCH_ROWS = 30_000
 
 
 class Cells(NamedTuple):
@@ -37,7 +38,7 @@ class Cells(NamedTuple):
 def batched(rows: Iterable[tuple[int, Sequence[str]]], schema: Schema) -> Iterator[Cells]:
     """For readers that make one row at a time, each with its line number."""
     remaining = iter(rows)
-    while batch := list(islice(remaining, _BATCH_ROWS)):
+    while batch := list(islice(remaining, BATCH_ROWS)):
         columns = {at: pa.array([row[at] for _, row in batch], pa.string()) for at in schema.positions}
         yield Cells(np.array([line for line, _ in batch]), columns)
 
@@ -50,7 +51,7 @@ def read_rows(
     log.size = schema.size
     reader = _RowReader(schema, log, options, options.decimal or ("whole" if schema.slurm else decimal))
     waiting: list[Cells] = []  # For a later row to settle how they are to be read.
-    for cells in batches:
+    for cells in _gathered(batches):
         if not len((cells := reader.without_steps(cells)).lines):
             continue
         reader.learn(cells)
@@ -66,6 +67,19 @@ def read_rows(
         line = waiting[0].lines[min((row for row in rows if row >= 0), default=0)]
         raise CoralQError(f"{log.name}, line {line}: {ambiguity.value!r} {ambiguity.cure}.")
     reader.warn_of_doubts()
+
+
+def _gathered(batches: Iterable[Cells]) -> Iterator[Cells]:
+    """Join small batches, because reading one has a fixed cost."""
+    pieces: list[Cells] = []
+    for cells in chain(batches, [None]):
+        pieces += [cells] if cells else []
+        if pieces and (cells is None or sum(len(piece.lines) for piece in pieces) >= BATCH_ROWS):
+            columns = {
+                at: pa.concat_arrays([piece.columns[at] for piece in pieces]) for at in pieces[0].columns
+            }
+            yield Cells(np.concatenate([piece.lines for piece in pieces]), columns)
+            pieces = []
 
 
 class _RowReader:
@@ -86,11 +100,10 @@ class _RowReader:
             ids = cells.columns[self._roles["job_id"][-1].at]
             # A narrow column cuts `12345678_100.batch` before its dot.
             steps = no_limit & flags(pc.ends_with(ids, "+"))
-            if (dotted := flags(pc.match_substring(ids, "."))).any():
-                if not no_limit.any() and dotted.all() and pc.all(pc.ends_with(ids, ".0")).as_py():
-                    return cells  # A program wrote every id as a float.
-                dotted[dotted] = flags(pc.match_substring_regex(ids.filter(dotted), r"^\d[\d_+]*\."))
-                steps |= dotted
+            if (raw_bytes(ids) == ord(".")).any():
+                if not no_limit.any() and _written_as_floats(ids):
+                    return cells
+                steps |= flags(pc.match_substring_regex(ids, r"^\d[\d_+]*\."))
         self._log.skipped["step"] += int(steps.sum())
         return cells.where(~steps)
 
@@ -144,17 +157,18 @@ class _RowReader:
             unknown = np.full(len(cells.lines), np.nan)
             return Times(unknown, unknown)
         column = self._roles[role][0]
-        early, late = self._clock.read(cells.columns[column.at])
-        return Times(early * column.unit_s, late * column.unit_s)
+        times = self._clock.read(cells.columns[column.at])
+        return times if column.unit_s == 1 else Times(*(each * column.unit_s for each in times))
 
     def _first_known(self, cells: Cells, role: str) -> Floats:
         """Junk in a column that only stands in for the first does not cost the row."""
         values = np.full(len(cells.lines), np.nan)
         for rank, column in enumerate(self._roles.get(role, ())):
-            wanted = np.isnan(values) | ((values == 0) & (role == "processors"))
-            if wanted.any():
+            if rank == 0:
+                values = self._parser(role, column)(cells.columns[column.at])
+            elif (wanted := np.isnan(values) | ((values == 0) & (role == "processors"))).any():
                 found = self._parser(role, column)(cells.columns[column.at].filter(wanted))
-                values[wanted] = np.where(found == UNREADABLE, np.nan, found) if rank else found
+                values[wanted] = np.where(found == UNREADABLE, np.nan, found)
         return values
 
     def _parser(self, role: str, column: Column) -> Callable[[pa.StringArray], Floats]:
@@ -177,8 +191,9 @@ class _RowReader:
     def _label(self, cells: Cells, role: str) -> pa.StringArray:
         first, *others = (cells.columns[column.at] for column in self._roles[role])
         for other in others:
-            first = pc.if_else(pc.equal(first, ""), other, first)
-        if role in ("key", "job_id") and pc.all(pc.ends_with(first, ".0")).as_py():
+            if pc.any(blank := pc.equal(first, "")).as_py():
+                first = pc.if_else(blank, other, first)
+        if role in ("key", "job_id") and _written_as_floats(first):
             return pc.utf8_slice_codeunits(first, 0, -len(".0"))
         return labels(first)
 
@@ -215,3 +230,8 @@ class _RowReader:
             "wait_s": np.where(np.isnan(wait_s), start_s - submit_s, wait_s),
             "runtime_s": np.where(np.isnan(runtime_s), held_s, runtime_s),
         }
+
+
+def _written_as_floats(ids: pa.StringArray) -> bool:
+    """pandas and spreadsheets turn `123` into `123.0`, which would pass for a step."""
+    return bool(ids[0].as_py().endswith(".0") and pc.all(pc.ends_with(ids, ".0")).as_py())

@@ -5,21 +5,24 @@ are used need decoding.
 """
 
 import codecs
+import io
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import chain
+from itertools import chain, islice
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
+from numpy.typing import NDArray
 
 from coralq_workloads.errors import CoralQError
 from coralq_workloads.readers.parsed import NotALogError
-from coralq_workloads.readers.streams import Stream
+from coralq_workloads.readers.sources import Stream
 
 MAX_LINE_BYTES = 16 << 20
-BLOCK_BYTES = 4 << 20
+BLOCK_BYTES = 1 << 20  # Larger blocks fall out of the processor's cache.
 _HEAD_BYTES = 1 << 20
 _HEAD_LINES = 1000
 _WIDE_MARKS = {
@@ -65,13 +68,12 @@ class Text:
                 self._first_line += chunk.count(b"\n")
             if len(self._first) >= min(_HEAD_BYTES, BLOCK_BYTES):
                 break
-        if not self._first:
+        start = self._first.lstrip(b"\n")
+        lines = enumerate(io.BytesIO(start), self._first_line + len(self._first) - len(start))
+        filled = ((number, decode(line[:_HEAD_BYTES]).rstrip("\n")) for number, line in lines)
+        self.head = dict(islice((each for each in filled if each[1].strip()), _HEAD_LINES))
+        if not self.head:
             raise NotALogError(f"{self.name}: the file is empty. Check the command that wrote it.")
-        lines = enumerate(self._first[:_HEAD_BYTES].split(b"\n"), self._first_line)
-        self.head: dict[int, str] = {}
-        for number, line in lines:
-            if line.strip() and len(self.head) < _HEAD_LINES:
-                self.head[number] = decode(line)
 
     def chunks(self, from_line: int = 1) -> Iterator[bytes]:
         """The text from a line of `head` on. A chunk ends at a line end unless the line is very long."""
@@ -94,7 +96,7 @@ class Text:
             data, _, partial = (partial + chunk).rpartition(b"\n")
             if not data.isspace():
                 yield Block(data, line)
-            line += data.count(b"\n") + 1
+            line += int(np.count_nonzero(np.frombuffer(data, np.uint8) == ord("\n"))) + 1
         if partial.strip():
             yield Block(partial, line, unterminated=True)
 
@@ -107,13 +109,22 @@ def decode(data: bytes) -> str:
         return data.decode("cp1252", errors="replace")
 
 
+def raw_bytes(cells: pa.Array) -> NDArray[np.uint8]:
+    """All the cells' bytes. One look at them is much quicker than a look at each cell."""
+    return np.frombuffer(cells.buffers()[2] or b"", np.uint8)
+
+
+def is_ascii(cells: pa.Array) -> bool:
+    return bool(raw_bytes(cells).max(initial=0) < 128)
+
+
 def strings(cells: pa.BinaryArray) -> pa.StringArray:
     """Decode cells, and strip the spaces around them."""
     try:
-        text = cells.cast(pa.string())
+        text = cells.view(pa.string()) if is_ascii(cells) else cells.cast(pa.string())
     except pa.ArrowInvalid:
         text = pa.array([decode(cell) for cell in cells.to_pylist()], pa.string())
-    return pc.ascii_trim_whitespace(text)
+    return pc.ascii_trim_whitespace(text) if raw_bytes(text).min(initial=255) <= ord(" ") else text
 
 
 def _in_utf8(stream: Stream) -> Iterator[bytes]:
@@ -143,7 +154,7 @@ def _cleaned(chunks: Iterator[bytes]) -> Iterator[bytes]:
     held = b""
     for chunk in chunks:
         data = held + chunk
-        cut = max(data.rfind(b"\n"), data.rfind(b"\r", 0, -1)) + 1 or len(data.removesuffix(b"\r"))
+        cut = data.rfind(b"\n") + 1 or data.rfind(b"\r", 0, -1) + 1 or len(data.removesuffix(b"\r"))
         held = data[cut:]
         yield _plain(data[:cut])
     yield _plain(held)

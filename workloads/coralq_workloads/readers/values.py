@@ -15,10 +15,12 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
+from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
 
 from coralq_workloads.durations import parse_duration
 from coralq_workloads.errors import CoralQError
+from coralq_workloads.readers.text import is_ascii, raw_bytes
 
 Floats = NDArray[np.float64]
 UNREADABLE = -math.inf
@@ -44,6 +46,7 @@ _TABLE_STATE_OF = {word: state for word, state in _STATE_OF.items() if len(word)
     "queued": "unfinished",
 }
 _LONGEST_VALUE = 80
+_SAMPLE = 200
 _EITHER_WAY = re.compile(r"[1-9]\d{0,2}([.,])\d{3}")
 _GROUPED = re.compile(r"[1-9]\d{0,2}([.,' ])\d{3}(?:\1\d{3})*(?:(?!\1)[.,](\d+))?")
 _TWELVE_HOUR = re.compile(r"(\d\d?)(:\d\d:\d\d) ?([ap])m")
@@ -74,7 +77,7 @@ def plain(text: str) -> str:
 
 def labels(cells: pa.StringArray) -> pa.StringArray:
     """Names, with each accent in one spelling."""
-    if pc.all(pc.string_is_ascii(cells)).as_py():
+    if is_ascii(cells):
         return cells
     return pa.array([unicodedata.normalize("NFC", cell) for cell in cells.to_pylist()], pa.string())
 
@@ -115,7 +118,12 @@ class Numbers:
 
     def simple(self, cells: pa.StringArray) -> Floats | None:
         """The whole column at once, if it holds nothing but numbers as programs write them."""
-        if self._decimal != "point" and not pc.all(pc.ascii_is_decimal(cells)).as_py():
+        characters = raw_bytes(cells)
+        if self._decimal != "point" and (
+            characters.min(initial=255) < ord("0") or characters.max(initial=0) > ord("9")
+        ):
+            return None
+        if ":" in (cells[0].as_py() if len(cells) else ""):  # A cast takes long to fail.
             return None
         try:
             values: Floats = np.array(cells.cast(pa.float64()))
@@ -158,6 +166,8 @@ class Numbers:
                     return UNREADABLE if fraction else number * bare_unit_s
             return _spelled_duration(text)
 
+        if len(cells[:_SAMPLE].unique()) < len(cells[:_SAMPLE]) / 4:  # Requests are a few round values.
+            return each_distinct(cells, duration)
         seconds = _clock_durations(cells)
         if (others := np.isnan(seconds)).any():
             seconds[others] = each_distinct(cells.filter(others), duration)
@@ -207,14 +217,23 @@ def _spelled_duration(text: str) -> float:
 
 
 def _clock_durations(cells: pa.StringArray) -> Floats:
-    """Read `HH:MM:SS` and `D-HH:MM:SS`, and leave NaN for the rest."""
-    layout = np.frombuffer(b"ddd-dd:dd:dd", np.uint8)
-    units_s = np.array([8_640_000, 864_000, 86_400, 0, 36_000, 3600, 0, 600, 60, 0, 10, 1])
-    width, dash = len(layout), 3
-    lengths = pc.binary_length(cells).to_numpy()
-    padded = pc.binary_slice(pc.ascii_lpad(cells, width, "0").cast(pa.binary()), 0, width)
-    characters = np.frombuffer(padded.buffers()[2], np.uint8, width * len(cells)).reshape(-1, width).copy()
-    characters[lengths == len("dd:dd:dd"), dash] = ord("-")
-    digits = characters - np.uint8(ord("0"))
-    fits = np.where(layout == ord("d"), digits < 10, characters == layout).all(axis=1) & (lengths <= width)
-    return np.where(fits, np.einsum("ij,j->i", digits, units_s), np.nan)
+    """Read `HH:MM:SS` and up to `DDD-HH:MM:SS`, and leave NaN for the rest."""
+    width = len("DDD-HH:MM:SS")
+    offsets = np.frombuffer(cells.buffers()[1], np.int32)[cells.offset :][: len(cells) + 1]
+    lengths = np.diff(offsets)
+    data = np.concatenate([np.zeros(width, np.uint8), raw_bytes(cells)])
+    windows = sliding_window_view(data, width).view(f"V{width}")[:, 0]
+    characters = windows[offsets[1:]].view(np.uint8).reshape(-1, width).T.copy()  # Each cell's last twelve.
+    *days, dash, hour10, hour, colon, minute10, minute, last_colon, second10, second = characters
+    fits = (colon == ord(":")) & (last_colon == ord(":")) & (lengths <= width)
+    fits &= (lengths == len("HH:MM:SS")) | ((lengths >= len("D-HH:MM:SS")) & (dash == ord("-")))
+    days = [np.where(lengths >= width - place, day, np.uint8(ord("0"))) for place, day in enumerate(days)]
+    units_s = (100 * 86_400, 10 * 86_400, 86_400, 36_000, 3600, 600, 60, 10, 1)
+    seconds = np.zeros(len(cells), np.int32)
+    for character, unit_s in zip(
+        (*days, hour10, hour, minute10, minute, second10, second), units_s, strict=True
+    ):
+        digit = character - np.uint8(ord("0"))
+        fits &= digit < 10
+        seconds += digit * np.int32(unit_s)
+    return np.where(fits, seconds, np.nan)

@@ -95,6 +95,7 @@ def _used(study: Study) -> Figure:
     axes.set(xlabel="Share of its request that a job used", ylabel="Jobs")
     axes.xaxis.set_major_formatter(PercentFormatter(1))
     axes.yaxis.set_major_formatter(PercentFormatter(1, decimals=0))
+    axes.locator_params(axis="y", nbins=5, steps=[1, 2, 5, 10])
     return figure
 
 
@@ -129,7 +130,7 @@ def _waits(groups: Groups) -> Figure:
     labels = [f"{label}\n{jobs:,} jobs" for label, jobs in zip(groups.labels, groups.jobs, strict=True)]
     axes.set_yticks(range(len(labels)), labels, fontsize="small")
     longest_s = max(max(waits_s) for waits_s in groups.mean_wait_s.values())
-    axes.set(xticks=[], xlim=(0, 1.22 * longest_s or 1), xlabel="Mean wait", ylabel=groups.title)
+    axes.set(xticks=[], xlim=(0, 1.22 * longest_s or 1), xlabel=f"Mean wait, by {groups.title}")
     axes.invert_yaxis()
     figure.legend(loc="outside upper center", ncols=2)
     return figure

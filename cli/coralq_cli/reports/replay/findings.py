@@ -83,8 +83,8 @@ def _gain(study: Study) -> str:
 
 
 def _move(before_s: float, after_s: float) -> str:
-    """Both in one unit, unless that leaves the smaller too few digits."""
-    unit = duration(max(before_s, after_s)).split()[-1]
+    unit = _unit(max(before_s, after_s))
+    # One unit for both, unless that leaves the smaller too few digits.
     before, after = (
         f"{seconds / _UNITS_S[unit]:.1f} {unit}" if seconds >= _UNITS_S[unit] else duration(seconds)
         for seconds in (before_s, after_s)
@@ -92,6 +92,10 @@ def _move(before_s: float, after_s: float) -> str:
     if before == after:
         return f"stay at {before}"
     return f"{'fall' if after_s < before_s else 'rise'} from {before} to {after}"
+
+
+def _unit(seconds: float) -> str:
+    return duration(seconds).split()[-1]
 
 
 def _share(share: float) -> str:
@@ -116,10 +120,14 @@ def policy_rows(study: Study) -> list[dict[str, Any]]:
     """For each run: each figure's value, and its range over the repeats."""
 
     def cell(run: Run, figure: str) -> tuple[str, str]:
-        show = "{:.1f}".format if figure == SLOWDOWN else duration
         if not (values := study.values(run, figure)):
             return "-", ""
-        return show(values[0]), f"{show(min(values))} – {show(max(values))}" * (study.repeats > 1)
+        unit = "" if figure == SLOWDOWN else _unit(study.values(BASELINE, figure)[0])  # One for the column.
+        own, least, most = (
+            f"{value / _UNITS_S.get(unit, 1):,.{2 if 0 < value < 10 * _UNITS_S.get(unit, 1) else 1}f}"
+            for value in (values[0], min(values), max(values))
+        )
+        return f"{own} {unit}".strip(), f"{least} – {most}" * (study.repeats > 1)
 
     return [
         {"run": run, "cells": [cell(run, figure) for figure in FIGURES], "metrics": metrics[0]}
@@ -146,8 +154,8 @@ def waits_by_group(study: Study) -> list[Groups]:
     sizes = [f"{low:,}–{top:,}" if low < top else f"{top:,}" for low, top in zip(lows, tops, strict=True)]
     length = np.searchsorted(list(_LENGTHS_S.values()), study.workload.clipped_runtime_s, side="right")
     return [
-        _groups(study, f"Size in {study.workload.unit}", sizes, np.searchsorted(tops, size)),
-        _groups(study, "Runtime", list(_LENGTHS_S), length),
+        _groups(study, f"size in {study.workload.unit}", sizes, np.searchsorted(tops, size)),
+        _groups(study, "runtime", list(_LENGTHS_S), length),
     ]
 
 
@@ -205,24 +213,22 @@ def trust(study: Study) -> dict[str, Any] | None:
     waits = {"Recorded": recorded_s[known], "Replayed": study.schedules[BASELINE].wait_s[known]}
     recorded, replayed = (float(wait_s.mean()) for wait_s in waits.values())
     close = max(recorded, replayed) <= 2 * min(recorded, replayed) + 60
-    verdict = f"The mean wait is {duration(replayed)} in the replayed baseline and {duration(recorded)} in the log. "
     if close:
-        verdict += (
-            "That is within a factor of two (or a minute), so the replay has about this site's congestion."
-        )
+        meaning = "That is close, so the replay has about this site's congestion."
     elif replayed < recorded:
-        verdict += (
-            "Something that the replay lacks made jobs wait, such as limits, downtime or separate partitions. "
-            "Read the comparison as a direction, not a forecast, and try one --partition at a time."
+        meaning = (
+            "Something that the replay lacks made jobs wait, such as limits, downtime or separate "
+            "partitions, so read the comparison as a direction and not as a forecast."
         )
     else:
-        verdict += (
+        meaning = (
             "The replay is more congested than the site was, so gains may be overstated. "
-            "Check --processors and --size."
+            "Check the machine's size."
         )
+    means = f"{duration(replayed)} in the replayed baseline and {duration(recorded)} in the log"
     return {
         "close": close,
-        "verdict": verdict,
+        "verdict": f"The mean wait is {means}. {meaning}",
         "jobs": int(known.sum()),
         "rows": {
             name: [wait_s.mean(), *np.percentile(wait_s, [50, 90, 99]), wait_s.max()]
