@@ -58,6 +58,11 @@ class Cluster:
         """A job may name several partitions, or leave the choice to the default."""
         return values.words(requested) or [name for name, p in self.partitions.items() if p.is_default]
 
+    def default_limit(self, requested: str | None) -> int | None:
+        """The minutes that a job gets if it asks for none."""
+        partition = self.partitions.get(next(iter(self.partitions_of(requested)), ""))
+        return (partition.default_time or partition.max_time) if partition else None
+
 
 def why_unsafe(mode: Mode, window_s: float, cluster: Cluster) -> str | None:
     """Say why this cluster cannot run `mode`, and what would let it."""
@@ -87,8 +92,8 @@ def why_unsafe(mode: Mode, window_s: float, cluster: Cluster) -> str | None:
             )
         if cluster.points_per_second * window_s < _FEWEST_POINTS:
             return (
-                f"Waiting through the whole window earns under {_FEWEST_POINTS} priority points, which is too "
-                "few to rank by. Raise PriorityWeightAge."
+                f"Waiting through the whole window earns under {_FEWEST_POINTS} priority points, which is "
+                "too few to rank by. Raise PriorityWeightAge."
             )
     return None
 
@@ -141,12 +146,14 @@ class Policy:
                 return "unknown-partition"
             if limit_min > (self.cluster.partitions[name].max_time or math.inf):
                 return "above-max-time"  # It would be allowed to run.
-            if any(start < latest_end_s and end > now_s for start, end in self.cluster.reserved.get(name, ())):
+            if any(
+                start < latest_end_s and end > now_s for start, end in self.cluster.reserved.get(name, ())
+            ):
                 return "reservation"  # It would run into it.
         return None
 
 
-def soft_limit_minutes(upper_s: float, limit_min: int) -> int | None:
+def soft_limit_minutes(upper_s: float, limit_min: float) -> int | None:
     """The soft limit, or None where it would be no shorter than the hard one."""
     minutes = max(1, math.ceil(upper_s / 60))
     return minutes if minutes < limit_min else None
