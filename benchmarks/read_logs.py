@@ -62,7 +62,6 @@ def as_sacct(jobs: pd.DataFrame) -> pd.DataFrame:
     start_s, size = jobs["submit_s"] + jobs["wait_s"], jobs["processors"].astype("str")
     columns = {
         "JobID": jobs["job_id"],
-        "JobIDRaw": jobs["job_id"],
         "User": jobs["user"],
         "Account": jobs["account"],
         "Partition": jobs["queue"],
@@ -72,6 +71,7 @@ def as_sacct(jobs: pd.DataFrame) -> pd.DataFrame:
         "End": date(start_s + jobs["runtime_s"]),
         "Elapsed": clock(jobs["runtime_s"]),
         "Timelimit": clock(jobs["request_s"]),
+        "ReqCPUS": size,
         "AllocCPUS": size,
         "NCPUS": size,
         "NNodes": 1 + jobs["processors"] // 64,

@@ -40,7 +40,9 @@ class LogReader:
     processors: Annotated[
         int | None, _option("N", "The machine's size. Default: what the log says, or the peak in use.", min=1)
     ] = None
-    size: Annotated[str | None, _option("UNIT", "Count cpus (the default), nodes or gpus.")] = None
+    size: Annotated[
+        str | None, _option("UNIT", "Count requested cpus (the default), allocated ones, nodes or gpus.")
+    ] = None
     since: Annotated[str | None, _option("DATE", "Keep jobs that arrived from then on: 2024-01-31.")] = None
     until: Annotated[str | None, _option("DATE", "Keep jobs that arrived before then.")] = None
     partition: Annotated[list[str] | None, _option("NAME", "Keep this partition or queue. Repeatable.")] = (

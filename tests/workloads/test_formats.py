@@ -24,8 +24,8 @@ from log_samples import (
 )
 
 
-def swf_row(number=1, submit=0, wait=0, runtime=10, allocated=2, size=2, request=60, state=1, partition=-1):
-    return f"{number} {submit} {wait} {runtime} {allocated} -1 -1 {size} {request} -1 {state} -1 -1 -1 -1 {partition} -1 -1\n"
+def swf_row(number=1, submit=0, wait=0, runtime=10, allocated=2, size=2, request=60, state=1):
+    return f"{number} {submit} {wait} {runtime} {allocated} -1 -1 {size} {request} -1 {state}{' -1' * 7}\n"
 
 
 @pytest.mark.parametrize(
@@ -66,6 +66,17 @@ def test_each_dropped_job_has_one_reason(tmp_path):
     )
 
 
+def test_swf_jobs_with_no_runtime_yet(tmp_path):
+    log = read(
+        tmp_path,
+        swf_row(1, 9, runtime=-1)
+        + swf_row(2, runtime=-1)
+        + swf_row(3, runtime=0)
+        + swf_row(4, runtime=-1, request=-1),
+    )
+    assert (log.unfinished["job_id"].tolist(), log.dropped) == (["2", "1"], {"no_runtime": 4})
+
+
 def test_the_pieces_of_a_swapped_job_are_not_jobs(tmp_path):
     log = read(tmp_path, swf_row() + swf_row(runtime=4, state=2) + swf_row(runtime=6, state=3))
     assert (len(log), log.skipped) == (1, {"step": 2})
@@ -77,7 +88,8 @@ def test_swf_with_another_separator(tmp_path, separator):
     assert read(tmp_path, rows.replace(" ", separator)).jobs.equals(read(tmp_path, rows).jobs)
 
 
-def test_swf_has_one_size(tmp_path):
+def test_swf_sizes(tmp_path):
+    assert read(tmp_path, swf_row(allocated=8), size="allocated").jobs["processors"].tolist() == [8]
     with pytest.raises(CoralQError, match="leave out --size"):
         read(tmp_path, swf(), size="gpus")
 
@@ -156,9 +168,7 @@ def test_jobcomp_without_a_limit_or_a_submission(tmp_path):
 
 def pbs_end(size, job_id="7.server", kind="E", more=""):
     times = f"ctime={T0} start={T0 + 5} end={T0 + 65}"
-    return (
-        f"03/14/2024 11:00:00;{kind};{job_id};user=ann {more}{times} {size} Resource_List.walltime=01:00:00\n"
-    )
+    return f"03/14/2024 11:00:00;{kind};{job_id};user=ann {more}{times} {size} Resource_List.walltime=1:0:0\n"
 
 
 @pytest.mark.parametrize(

@@ -17,8 +17,10 @@ NAMES = ["plain", "a|b, c", "<script>", "=cmd()", "task", "task"]
 
 @pytest.fixture(scope="module")
 def site(tmp_path_factory):
-    """A cluster on which seven jobs have ended, and the ids of the first four."""
-    with private_slurm() as slurm:
+    """A cluster on which seven jobs have ended, the ids of the first four, and its jobcomp log."""
+    jobcomp = tmp_path_factory.mktemp("slurm") / "jobcomp.log"
+    settings = {"JobCompType": "jobcomp/filetxt", "JobCompLoc": str(jobcomp)}
+    with private_slurm(partitions={"main": "MaxTime=20-0"}, settings=settings) as slurm:
         held = slurm.submit("-t5", "--hold")
         ids = [
             slurm.submit("-t5", "-n2", "-J", NAMES[0], script="sleep 2"),
@@ -34,7 +36,7 @@ def site(tmp_path_factory):
             return len(states) == 7 and not {"PENDING", "RUNNING"} & set(states)
 
         wait_for(all_recorded, "sacct to show every end")
-        yield slurm, ids
+        yield slurm, ids, jobcomp
 
 
 def export(slurm, *options, time_format="standard"):
@@ -88,8 +90,7 @@ def test_epoch_times_need_no_zone(site, expected, tmp_path):
 
 
 def test_the_jobcomp_log_reads_as_the_same_table(site, expected):
-    config = site[0].run("scontrol", "show", "config").stdout
-    assert_same(read_log(config.partition("JobCompLoc")[2].split()[1]), expected)
+    assert_same(read_log(site[2]), expected)
 
 
 def assert_same(log, expected):

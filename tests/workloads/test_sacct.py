@@ -57,7 +57,8 @@ def test_a_pasted_command_gives_the_columns(tmp_path):
 
 def test_the_recommended_export_needs_no_header(tmp_path):
     more = [
-        {"JobIDRaw": row["JobID"], "Eligible": row["Submit"], "NNodes": "1", "AllocTRES": ""} for row in ROWS
+        {"ReqCPUS": row["AllocCPUS"], "Eligible": row["Submit"], "NNodes": "1", "AllocTRES": ""}
+        for row in ROWS
     ]
     rows = [
         {name: (row | extra)[name] for name in SACCT_FIELDS.split(",")}
@@ -82,8 +83,9 @@ def test_steps_are_not_jobs(tmp_path):
     assert (log.jobs["job_id"].tolist(), log.skipped, log.dropped) == (ids, {"step": 3}, {})
 
 
-def test_the_raw_id_is_the_one_that_the_controller_knows(tmp_path):
-    assert one(tmp_path, JobID="123_4", JobIDRaw="127").jobs["job_id"].tolist() == ["127"]
+def test_the_raw_id_stands_in_for_a_cut_one(tmp_path):
+    rows = [sacct_row(JobID="123_4", JobIDRaw="127"), sacct_row(JobID="123456789_100", JobIDRaw="128")]
+    assert read(tmp_path, fixed_width(rows)).jobs["job_id"].tolist() == ["123_4", "128"]
 
 
 def test_cut_ids_are_neither_merged_nor_taken_for_jobs(tmp_path):
@@ -180,6 +182,9 @@ def test_the_state_says_whether_a_job_ended(tmp_path):
     ]
     log = read(tmp_path, sacct(rows))
     assert (log.jobs["job_id"].tolist(), log.skipped, log.dropped) == (["2"], {"unfinished": 2}, {})
+    assert log.unfinished["job_id"].tolist() == ["1", "3"]
+    assert log.unfinished["runtime_s"].isna().all()
+    assert log.unfinished.dtypes.equals(log.jobs.dtypes)
 
 
 def test_without_a_state_the_end_says_it(tmp_path):
@@ -218,13 +223,15 @@ def test_counts(tmp_path, cell, count):
 
 
 def test_junk_in_an_unused_column_costs_nothing(tmp_path):
-    assert_jobs(one(tmp_path, ReqMem="16?", ReqCPUS="16?", Eligible="soon", End="later"), JOBS[:1])
+    assert_jobs(one(tmp_path, ReqMem="16?", NCPUS="16?", Eligible="soon", End="later"), JOBS[:1])
 
 
 @pytest.mark.parametrize(
     ("size", "cells", "count"),
     [
-        ("cpus", {"AllocCPUS": "0", "ReqCPUS": "6"}, 6),
+        ("cpus", {"ReqCPUS": "3"}, 3),
+        ("cpus", {"ReqCPUS": "0"}, 4),
+        ("allocated", {"ReqCPUS": "3"}, 4),
         ("nodes", {"NNodes": "3"}, 3),
         ("nodes", {"AllocTRES": "cpu=8,node=2"}, 2),
         ("gpus", {"AllocTRES": "cpu=8,gres/gpu:a100=2,gres/gpu=2,gres/gpumem=9G"}, 2),
@@ -235,6 +242,11 @@ def test_junk_in_an_unused_column_costs_nothing(tmp_path):
 def test_what_the_size_counts(tmp_path, size, cells, count):
     log = one(tmp_path, options={"size": size}, **cells)
     assert (log.jobs["processors"].tolist(), log.size) == ([count], size)
+
+
+def test_jobs_that_held_more_than_they_asked_for_are_noticed(tmp_path):
+    assert "100% more processor time" in said(one(tmp_path, ReqCPUS="2"))
+    assert "--size allocated" not in said(one(tmp_path, ReqCPUS="4"))
 
 
 def test_a_job_without_gpus_has_no_size_in_gpus(tmp_path):

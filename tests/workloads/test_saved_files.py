@@ -125,8 +125,9 @@ def serial(moment):
 
 @pytest.mark.parametrize(
     "form",
-    ["%Y-%m-%d %H:%M:%S", "%d/%m/%Y %H:%M:%S", "%-m/%-d/%y %-I:%M:%S %p", "%d.%m.%Y %H:%M:%S", "%Y/%m/%d %H:%M:%S",
-     "%d %b %Y %H:%M:%S", "%B %d, %Y %I:%M:%S %p", "%a %b %d %H:%M:%S %Y", "%d-%b-%y %H:%M:%S"],
+    ["%Y-%m-%d %H:%M:%S", "%d/%m/%Y %H:%M:%S", "%-m/%-d/%y %-I:%M:%S %p", "%d.%m.%Y %H:%M:%S",
+     "%Y/%m/%d %H:%M:%S", "%d %b %Y %H:%M:%S", "%B %d, %Y %I:%M:%S %p",
+     "%a %b %d %H:%M:%S %Y", "%d-%b-%y %H:%M:%S"],
 )  # fmt: skip
 def test_dates_rewritten_by_a_spreadsheet(tmp_path, form):
     assert_jobs(read(tmp_path, with_dates(sacct(), lambda moment: moment.strftime(form))))

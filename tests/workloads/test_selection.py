@@ -112,7 +112,7 @@ def test_times_are_in_this_machines_zone_by_default(tmp_path, monkeypatch):
         ({"since": "2024-03-15", "until": "2024-03-14"}, "is not before"),
         ({"partitions": ["big"]}, r"It has: cpu \(3\), gpu \(1\)"),
         ({"timezone": "Mars/Olympus"}, "write it like Europe/Oslo"),
-        ({"size": "racks"}, "choose from cpus, nodes, gpus"),
+        ({"size": "racks"}, "choose from cpus, allocated, nodes, gpus"),
         ({"processors": 0}, "cannot have 0"),
     ],
 )

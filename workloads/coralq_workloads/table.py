@@ -35,7 +35,7 @@ SKIP_REASONS = {
     "duplicate": "the same job again",
     "other_record": "a PBS record that ends no job",
 }
-UNITS = {"cpus": "processors", "nodes": "nodes", "gpus": "GPUs"}
+UNITS = {"cpus": "processors", "allocated": "processors", "nodes": "nodes", "gpus": "GPUs"}
 _CURES = {
     "no_request": "CoralQ corrects users' requested times, so it needs a log that records the requests. "
     "Where jobs ran under a partition's limit, give that with --default-request.",
@@ -64,9 +64,11 @@ class Workload:
     synthetic: bool = False
     epoch_s: float = 0.0  # The Unix time at which `submit_s` is zero.
     skipped: Mapping[str, int] = field(default_factory=dict)  # Rows that are no further finished job.
-    size: str = "cpus"  # What `processors` counts: cpus, nodes or gpus.
+    size: str = "cpus"  # What `processors` counts: a key of UNITS.
     processors_inferred: bool = False  # From the peak in use.
     timezone: str = ""  # The site's, where known.
+    # Jobs that lack nothing but a runtime, such as waiting and running ones, in the columns of `jobs`.
+    unfinished: pd.DataFrame = field(default_factory=lambda: _no_jobs())
 
     @classmethod
     def from_table(
@@ -83,19 +85,24 @@ class Workload:
             "no_size": jobs["processors"].between(0, MAX_PROCESSORS, inclusive="right"),
             "too_large": jobs["processors"] <= (processors or MAX_PROCESSORS),
         }
-        usable = np.ones(len(jobs), dtype=bool)
-        dropped = {}
-        for reason, passes in checks.items():
-            if count := int((usable & ~passes).sum()):
+        passed = {reason: passes.to_numpy() for reason, passes in checks.items()}
+        waiting = (jobs["state"] == "unfinished").to_numpy()
+        usable, dropped = ~waiting, {}
+        for reason, passes in passed.items():
+            if count := int(np.count_nonzero(usable & ~passes)):
                 dropped[reason] = count
-            usable &= passes.to_numpy()
-        rows, submit_s = np.flatnonzero(usable), jobs["submit_s"].to_numpy()[usable]
-        in_order = (submit_s[:-1] <= submit_s[1:]).all()
-        jobs = jobs[usable] if in_order else jobs.take(rows[np.argsort(submit_s, kind="stable")])
-        jobs = jobs.reset_index(drop=True)
-        jobs["processors"] = np.ceil(jobs["processors"]).astype(np.int64)
-        jobs["wait_s"] = jobs["wait_s"].where(jobs["wait_s"].between(0, MAX_DURATION_S))
-        return cls(jobs, processors, name, dropped=dropped)
+            usable &= passes
+        unfinished = waiting | ~(jobs["runtime_s"].to_numpy() >= 0)
+        for reason in passed.keys() - {"no_runtime"}:
+            unfinished &= passed[reason]
+        return cls(
+            _in_order(jobs, usable),
+            processors,
+            name,
+            dropped=dropped,
+            skipped={"unfinished": int(waiting.sum())} if waiting.any() else {},
+            unfinished=_in_order(jobs, unfinished).assign(runtime_s=np.nan, state=""),
+        )
 
     def __len__(self) -> int:
         return len(self.jobs)
@@ -118,8 +125,12 @@ class Workload:
         return datetime.fromtimestamp(unix_s, ZoneInfo(self.timezone) if self.timezone else None)
 
     def head(self, count: int) -> "Workload":
-        """The first `count` jobs."""
-        return replace(self, jobs=self.jobs.head(count))
+        """The first `count` jobs, and the unfinished ones among them."""
+        jobs = self.jobs.head(count)
+        meanwhile = self.unfinished["submit_s"] <= jobs["submit_s"].max()
+        return replace(
+            self, jobs=jobs, unfinished=self.unfinished[meanwhile] if count < len(self) else self.unfinished
+        )
 
     def require_jobs(self) -> None:
         """Refuse a log with no usable job, and say what became of its rows."""
@@ -130,6 +141,21 @@ class Workload:
         main = max(_CURES, key=lambda reason: counts.get(reason, 0))
         cure = _CURES[main] if main in counts else "Check it with `coralq inspect`."
         raise CoralQError(f"{self.name}: no usable job (left out: {reasons or 'nothing'}). {cure}")
+
+
+def _in_order(jobs: pd.DataFrame, chosen: NDArray[np.bool_]) -> pd.DataFrame:
+    submit_s = jobs["submit_s"].to_numpy()[chosen]
+    if (submit_s[:-1] <= submit_s[1:]).all():
+        jobs = jobs[chosen].reset_index(drop=True)
+    else:
+        jobs = jobs.take(np.flatnonzero(chosen)[np.argsort(submit_s, kind="stable")]).reset_index(drop=True)
+    jobs["processors"] = np.ceil(jobs["processors"]).astype(np.int64)
+    jobs["wait_s"] = jobs["wait_s"].where(jobs["wait_s"].between(0, MAX_DURATION_S))
+    return jobs
+
+
+def _no_jobs() -> pd.DataFrame:
+    return _in_order(_with_all_columns(pd.DataFrame(columns=REQUIRED_COLUMNS), ""), np.zeros(0, bool))
 
 
 def _with_all_columns(table: pd.DataFrame, name: str) -> pd.DataFrame:

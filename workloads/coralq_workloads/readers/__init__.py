@@ -10,7 +10,9 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 
 from coralq_workloads.errors import CoralQError
 from coralq_workloads.public_logs import MIRA
@@ -48,7 +50,7 @@ def read_log(
     - `processors`: the machine's size. By default it is what the log says, or else the peak in use.
     - `columns`: a table's own header for columns of the job table, such as `{"request_s": "limit:min"}`.
     - `fields`: what followed sacct's `-o`, for an export without a header.
-    - `size`: count a job's `cpus`, `nodes` or `gpus`.
+    - `size`: count the `cpus` that a job asked for, those `allocated` to it, its `nodes` or its `gpus`.
     - `since`, `until`: keep the jobs that arrived from the first ISO date on, and before the second.
     - `partitions`: keep the jobs of these partitions or queues.
     - `timezone`: the zone of times that name none. By default it is this machine's.
@@ -109,7 +111,7 @@ def _read_files(
 
 def _workload(name: str, logs: list[ParsedLog], warnings: list[str], options: Options) -> Workload:
     table, epoch_s, skipped = merge(logs)
-    jobs: pd.DataFrame = table.drop_columns("key").to_pandas()
+    jobs: pd.DataFrame = table.to_pandas()
     del table
     if MIRA.is_in(jobs):
         logs = [replace(log, credit=MIRA.credit, processors=MIRA.sizes.get(log.size)) for log in logs]
@@ -118,7 +120,7 @@ def _workload(name: str, logs: list[ParsedLog], warnings: list[str], options: Op
     if options.partitions:
         numbers = {label: number for log in logs for label, number in log.partition_names.items()}
         chosen = selection.in_partitions(jobs, options, numbers, name)
-        jobs, dropped["other_partition"] = jobs[chosen], int((~chosen).sum())
+        jobs, dropped["other_partition"] = _kept(jobs, chosen)
     # A header's size is the whole machine's, and a partition is less.
     stated = max((log.processors or 0 for log in logs), default=0) or None
     processors, peak = options.processors, None
@@ -137,7 +139,7 @@ def _workload(name: str, logs: list[ParsedLog], warnings: list[str], options: Op
             )
     if options.since or options.until:
         chosen = selection.in_dates(epoch_s + jobs["submit_s"].to_numpy(), options, find_zone(timezone), name)
-        jobs, dropped["outside_dates"] = jobs[chosen], int((~chosen).sum())
+        jobs, dropped["outside_dates"] = _kept(jobs, chosen)
     if options.default_request_s:
         jobs = jobs.assign(
             request_s=jobs["request_s"].where(jobs["request_s"] > 0, options.default_request_s)
@@ -159,6 +161,11 @@ def _workload(name: str, logs: list[ParsedLog], warnings: list[str], options: Op
         processors_inferred=bool(peak),
         timezone=timezone,
     )
+
+
+def _kept(jobs: pd.DataFrame, chosen: NDArray[np.bool_]) -> tuple[pd.DataFrame, int]:
+    """The chosen jobs, and how many finished ones are not among them."""
+    return jobs[chosen], int((jobs["state"][~chosen] != "unfinished").sum())
 
 
 def _doubts(jobs: pd.DataFrame) -> list[str]:

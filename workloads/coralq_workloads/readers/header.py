@@ -28,7 +28,7 @@ _USUAL_FIELDS = (
 )
 _USUAL_CELLS = {
     "JobID": r"\d\S*",
-    "JobIDRaw": r"\d+",
+    "NNodes": r"[\d.K]+",
     "Submit": r"\d{4}-\d\d-\d\dT[\d:]{8}",
     "Elapsed": r"(\d+-)?\d\d:\d\d:\d\d",
     "State": r"[A-Z_]+( by \d+)?",

@@ -15,7 +15,6 @@ _NAME = re.compile(r" name=(.*) jobstate=", re.IGNORECASE)
 _PAIR = re.compile(r"(?:^|[\s:])(\w+)=(\S*)")
 # The keys, by the names that sacct gives them.
 _KEYS = {
-    "JobIDRaw": "jobid",
     "JobID": "shown_id",
     "User": "user",
     "JobName": "name",

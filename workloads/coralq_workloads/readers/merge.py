@@ -16,7 +16,7 @@ from coralq_workloads.table import DATED_FROM_S
 
 
 def merge(logs: Sequence[ParsedLog]) -> tuple[pa.Table, float, Counter[str]]:
-    """Return the finished jobs, the Unix time from which they count, and the other rows by reason."""
+    """Return the jobs, the Unix time from which they count, and the rows that are no finished job."""
     tables = [pa.concat_tables(log.batches or [records({}, 0)]) for log in logs]
     epoch_s = _common_epoch_s(logs, tables)
     for log in logs:
@@ -28,7 +28,7 @@ def merge(logs: Sequence[ParsedLog]) -> tuple[pa.Table, float, Counter[str]]:
     repeated = _repeated(table, logs, [len(each) for each in tables])
     unfinished, requeued = (flags(pc.equal(table["state"], state)) for state in ("unfinished", "requeued"))
     if unfinished.any():  # An export shows a job running, and the next one shows how it ended.
-        keys = _keys(table)
+        keys = table["job_id"]
         ended = keys.filter(~unfinished & ~requeued)
         known = ended.filter(pc.is_in(ended, keys.filter(unfinished).combine_chunks())).combine_chunks()
         repeated |= unfinished & flags(pc.is_in(keys, known)) & flags(pc.not_equal(keys, ""))
@@ -37,8 +37,8 @@ def merge(logs: Sequence[ParsedLog]) -> tuple[pa.Table, float, Counter[str]]:
         requeued=int((requeued & ~repeated).sum()),
         duplicate=int(repeated.sum()),
     )
-    finished = ~(unfinished | requeued | repeated)
-    return table if finished.all() else table.filter(finished), epoch_s, skipped
+    kept = ~(requeued | repeated)
+    return table if kept.all() else table.filter(kept), epoch_s, skipped
 
 
 def _common_epoch_s(logs: Sequence[ParsedLog], tables: Sequence[pa.Table]) -> float:
@@ -67,10 +67,6 @@ def _shifted(table: pa.Table, by_s: float) -> pa.Table:
     return table
 
 
-def _keys(table: pa.Table) -> pa.ChunkedArray:
-    return pc.if_else(pc.equal(table["key"], ""), table["job_id"], table["key"])
-
-
 def _repeated(table: pa.Table, logs: Sequence[ParsedLog], counts: Sequence[int]) -> NDArray[np.bool_]:
     """Which rows have the id, submission, wait and runtime of an earlier row.
 
@@ -87,11 +83,11 @@ def _repeated(table: pa.Table, logs: Sequence[ParsedLog], counts: Sequence[int])
         return repeated
     file = np.repeat(np.arange(len(logs)), counts)[rows]
     suspects = pd.DataFrame({name: values[rows] for name, values in times.items()})
-    suspects["key"] = _keys(table).take(rows).to_pandas()
+    suspects["id"] = table["job_id"].take(rows).to_pandas()
     # Where ids may repeat or are missing, equal rows of one file are different jobs. The n-th of them is
     # repeated only by the n-th in another file.
     trusted = np.array([log.from_scheduler for log in logs])[file]
-    trusted &= ((suspects["key"] != "") & ~suspects["key"].str.endswith("+")).to_numpy()
+    trusted &= ((suspects["id"] != "") & ~suspects["id"].str.endswith("+")).to_numpy()
     suspects["nth"] = 0
     if not trusted.all():
         nth = suspects.assign(file=file).groupby([*suspects.columns, "file"], sort=False).cumcount()

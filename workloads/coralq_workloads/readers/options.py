@@ -7,7 +7,7 @@ from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 from coralq_workloads.errors import CoralQError
 
 _CHOICES = {
-    "size": ("cpus", "nodes", "gpus"),
+    "size": ("cpus", "allocated", "nodes", "gpus"),
     "dates": ("day-first", "month-first", "serial"),
     "decimal": ("point", "comma"),
     "arrival": ("eligible", "submit"),

@@ -12,13 +12,12 @@ from coralq_workloads.errors import CoralQError
 from coralq_workloads.table import NUMBER_COLUMNS, TEXT_COLUMNS
 
 SACCT_FIELDS = (
-    "JobID,JobIDRaw,User,Account,Partition,Submit,Eligible,Start,End,Elapsed,Timelimit,"
-    "AllocCPUS,NNodes,AllocTRES,State,JobName"
+    "JobID,User,Account,Partition,Submit,Eligible,Start,End,Elapsed,Timelimit,"
+    "ReqCPUS,AllocCPUS,NNodes,AllocTRES,State,JobName"
 )
 SACCT_COMMAND = f"sacct -a -X -P -S now-365days -E now -o {SACCT_FIELDS} > jobs.txt"
 
-# Besides the job table's columns: `key` is what tells jobs apart where `job_id` may not.
-_TEXTS = (*TEXT_COLUMNS, "key", "partition", "cluster")
+_TEXTS = (*TEXT_COLUMNS, "partition", "cluster")  # Only SWF has both a queue and a partition.
 _NUMBERS = (*NUMBER_COLUMNS, "eligible_s")
 _LINES_SHOWN = 20
 _HOPELESS_ROWS = 100_000

@@ -89,6 +89,10 @@ def _gpus(record: PbsRecord) -> int | None:
 
 _SIZES: dict[str, Callable[[PbsRecord], int | None]] = {
     "cpus": lambda record: record.processors,
+    "allocated": lambda record: (
+        replace(record, fields={"exec_host": record.fields.get("exec_host", "")}).processors
+        or record.processors
+    ),
     "nodes": _nodes,
     "gpus": _gpus,
 }

@@ -19,7 +19,7 @@ from coralq_workloads.readers.values import UNREADABLE, AmbiguousError, Floats, 
 
 _TIME_ROLES = ("submit_s", "eligible_s", "start_s", "end_s")
 _NUMBER_ROLES = ("wait_s", "runtime_s", "request_s", "processors")
-_LABEL_ROLES = ("key", "job_id", "user", "name", "account", "queue", "cluster")
+_LABEL_ROLES = ("job_id", "user", "name", "account", "queue", "cluster")
 BATCH_ROWS = 30_000
 
 
@@ -88,6 +88,7 @@ class _RowReader:
         self._numbers = Numbers(decimal)
         self._clock = Clock(find_zone(options.timezone), options.dates, self._numbers, dated=schema.slurm)
         self._rows = self._an_hour_off = self._like_serial_dates = 0
+        self._processor_s = np.zeros(2)  # As requested, and as allocated.
 
     def without_steps(self, cells: Cells) -> Cells:
         if not self._schema.slurm or not len(cells.lines):
@@ -97,7 +98,7 @@ class _RowReader:
             no_limit &= flags(pc.equal(cells.columns[self._roles["user"][0].at], ""))
         steps = no_limit
         if "job_id" in self._roles:
-            ids = cells.columns[self._roles["job_id"][-1].at]
+            ids = cells.columns[self._roles["job_id"][0].at]
             # A narrow column cuts `12345678_100.batch` before its dot.
             steps = no_limit & flags(pc.ends_with(ids, "+"))
             if (raw_bytes(ids) == ord(".")).any():
@@ -132,6 +133,10 @@ class _RowReader:
         readable = self._reject_junk(cells, needed)
         with np.errstate(invalid="ignore"):
             values |= self._timeline(times, values["wait_s"], values["runtime_s"])
+        values["runtime_s"][flags(pc.equal(texts["state"], "unfinished"))] = np.nan
+        if "allocated" in self._roles:
+            sizes = np.fmax([values["processors"], self._first_known(cells, "allocated")], 0)
+            self._processor_s += sizes @ np.fmax(values["runtime_s"], 0)
         batch = records(texts | values, count)
         self._log.add(batch if readable.all() else batch.filter(readable))
         self._rows += count
@@ -148,6 +153,12 @@ class _RowReader:
             warn(
                 f"for {self._an_hour_off:,} job(s), start and end are an hour off the runtime, so the clock "
                 "changes on other days than assumed. Give the cluster's zone with --timezone."
+            )
+        requested_s, allocated_s = self._processor_s
+        if allocated_s > 1.1 * requested_s > 0:
+            warn(
+                f"jobs held {allocated_s / requested_s - 1:.0%} more processor time than they asked for, as "
+                "with whole nodes or hardware threads. To replay what they held, add --size allocated."
             )
         if self._like_serial_dates == self._rows > 0:
             warn("its times are read as seconds. If they are a spreadsheet's days, add --dates serial.")
@@ -174,7 +185,7 @@ class _RowReader:
     def _parser(self, role: str, column: Column) -> Callable[[pa.StringArray], Floats]:
         if column.resource:
             return lambda cells: self._numbers.resources(cells, column.resource)
-        if role == "processors":
+        if role in ("processors", "allocated"):
             return self._numbers.read
 
         def durations(cells: pa.StringArray) -> Floats:
@@ -191,9 +202,9 @@ class _RowReader:
     def _label(self, cells: Cells, role: str) -> pa.StringArray:
         first, *others = (cells.columns[column.at] for column in self._roles[role])
         for other in others:
-            if pc.any(blank := pc.equal(first, "")).as_py():
-                first = pc.if_else(blank, other, first)
-        if role in ("key", "job_id") and _written_as_floats(first):
+            if pc.any(lost := pc.or_(pc.equal(first, ""), pc.ends_with(first, "+"))).as_py():
+                first = pc.if_else(lost, other, first)
+        if role == "job_id" and _written_as_floats(first):
             return pc.utf8_slice_codeunits(first, 0, -len(".0"))
         return labels(first)
 

@@ -22,7 +22,7 @@ _START = re.compile(r"""\s*(?:\{\s*(?:"|$)|\[\s*(?:[{\[]|$))""")
 _NOT_SPACE = re.compile(r"\S")
 _NO_VALUE = 0xFFFFFFFE  # Slurm's marks for unset and infinite are this and above.
 _PATHS = {
-    "JobIDRaw": "job_id",
+    "JobID": "job_id",
     "User": "user",
     "JobName": "name",
     "Account": "account",
@@ -37,7 +37,7 @@ _PATHS = {
     "ReqCPUS": "required.CPUs",
     "NNodes": "allocation_nodes",
 }
-_HEADERS = (*_PATHS, "JobID", "State", "AllocTRES", "ReqTRES")
+_HEADERS = (*_PATHS, "State", "AllocTRES", "ReqTRES")
 
 
 def is_json_line(line: str) -> bool:
@@ -72,7 +72,6 @@ def _rows(scanner: "_Scanner", log: ParsedLog) -> Iterator[tuple[int, list[str]]
 def _row(job: dict[str, Any]) -> list[str]:
     cells = {header: _cell(job, path) for header, path in _PATHS.items()}
     cells["User"] = cells["User"] or _cell(job, "association.user")
-    cells["JobID"] = cells["JobIDRaw"]
     for mark, group, member in (
         ("_", "array.job_id", "array.task_id"),
         ("+", "het.job_id", "het.job_offset"),

@@ -11,8 +11,7 @@ from coralq_workloads.readers.parsed import SACCT_COMMAND
 
 # Where several columns are present, a job takes its value from the first that has one.
 _SACCT = {
-    "key": "JobID",
-    "job_id": "JobIDRaw JobID",
+    "job_id": "JobID JobIDRaw",
     "user": "User UID",
     "name": "JobName",
     "account": "Account",
@@ -25,7 +24,8 @@ _SACCT = {
     "end_s": "End",
     "runtime_s": "ElapsedRaw Elapsed",
     "request_s": "TimelimitRaw Timelimit",
-    "cpus": "AllocCPUS NCPUS AllocTRES ReqCPUS ReqTRES",
+    "cpus": "ReqCPUS ReqTRES AllocCPUS NCPUS AllocTRES",
+    "allocated": "AllocCPUS NCPUS AllocTRES",
     "nodes": "AllocNodes NNodes AllocTRES ReqNodes ReqTRES",
     "gpus": "AllocTRES ReqTRES AllocGRES ReqGRES",
 }
@@ -46,13 +46,14 @@ _TABLE = {
     "request_s": "request_s wall_time requested_time request",
     "processors": "processors node_num requested_number_of_resources requested_processors",
     "cpus": "cpus cpu_num ncpus num_cpus cores procs",
+    "allocated": "allocated allocated_processors",
     "nodes": "nodes node_num nnodes num_nodes",
     "gpus": "gpus gpu_num ngpus num_gpus",
 }
-_SIZES = ("cpus", "nodes", "gpus")
+_SIZES = ("cpus", "allocated", "nodes", "gpus")
 _MAPPABLE = tuple(role for role in _TABLE if role not in _SIZES)
 _UNITS_S = {"ms": 0.001, "s": 1.0, "min": 60.0, "h": 3600.0, "d": 86400.0}
-_RESOURCES = {"cpus": "cpu", "nodes": "node", "gpus": "gpu"}
+_RESOURCES = {"cpus": "cpu", "allocated": "cpu", "nodes": "node", "gpus": "gpu"}
 _SACCT_NEEDS = {"submit_s": "Submit", "runtime_s": "Elapsed", "request_s": "Timelimit"}
 
 
@@ -75,7 +76,7 @@ class Column(NamedTuple):
 
 @dataclass(frozen=True)
 class Schema:
-    """`roles` has the job table's columns, and `key`, `cluster`, `eligible_s`, `start_s` and `end_s`."""
+    """`roles` has the job table's columns, `cluster`, `eligible_s`, `start_s`, `end_s` and `allocated`."""
 
     headers: Sequence[str]
     slurm: bool
@@ -151,6 +152,8 @@ def _schema(headers: Sequence[str], options: Options, slurm: bool) -> Schema:
         roles["processors"] = sizes[size]
     elif roles["processors"] == sizes["nodes"]:
         size = "nodes"
+    if slurm and size == "cpus" and sizes["allocated"][:1] != sizes["cpus"][:1]:
+        roles["allocated"] = sizes["allocated"][:1]  # Only to compare with.
     for role, theirs in options.columns.items():
         header, unit_s = _split_unit(theirs)
         if normal(header) in position:

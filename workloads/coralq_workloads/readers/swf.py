@@ -14,6 +14,7 @@ from coralq_workloads.readers.parsed import ParsedLog, records
 from coralq_workloads.readers.text import Block, Text
 from coralq_workloads.readers.values import Floats
 from coralq_workloads.swf_format import FIELDS, SIZE_NOTES, STATES, SYNTHETIC_NOTE
+from coralq_workloads.table import UNITS
 
 _ROW = re.compile(r"[ \t]*(?:-?\d[\d.e+]*(?:[ \t]*[,;|][ \t]*|[ \t]+)){8}-?\d")
 _HEADER = re.compile(r"[ \t]*;[ \t]*(\w+):[ \t]*(.*)")
@@ -27,14 +28,20 @@ def is_swf_line(line: str) -> bool:
 def read_swf(text: Text, first_line: int, options: Options) -> ParsedLog:
     log = ParsedLog(text.name, "swf")
     _read_header(text, log)
+    if options.size == "allocated" and log.size == "cpus":
+        log.size = options.size
     if options.size not in (None, log.size):
-        raise CoralQError(f"{log.name}: SWF records one size for each job, so leave out --size.")
+        raise CoralQError(f"{log.name}: this SWF log counts {UNITS[log.size]}, so leave out --size.")
     for block in text.blocks(first_line):
         rows = _numbers(block, log)
         pieces = np.isin(rows[:, FIELDS.index("state")], _PARTS_OF_A_RUN)
         log.skipped["step"] += int(pieces.sum())
         if not pieces.all():
-            log.add(_records(dict(zip(FIELDS, (rows[~pieces] if pieces.any() else rows).T, strict=True))))
+            log.add(
+                _records(
+                    dict(zip(FIELDS, (rows[~pieces] if pieces.any() else rows).T, strict=True)), log.size
+                )
+            )
     return log
 
 
@@ -87,9 +94,10 @@ def _read_line_by_line(block: Block, log: ParsedLog) -> Floats:
     return np.array(rows, float).reshape(-1, len(FIELDS))
 
 
-def _records(field: dict[str, Floats]) -> pa.Table:
+def _records(field: dict[str, Floats], size: str) -> pa.Table:
     numbers = {name: field[name].copy() for name in ("submit_s", "wait_s", "runtime_s", "request_s")}
-    numbers["processors"] = np.where(field["processors"] > 0, field["processors"], field["allocated"])
+    first, second = ("allocated", "processors") if size == "allocated" else ("processors", "allocated")
+    numbers["processors"] = np.where(field[first] > 0, field[first], field[second])
     labels = {
         name: _labels(field[name]) for name in ("job_id", "user", "account", "name", "queue", "partition")
     }
