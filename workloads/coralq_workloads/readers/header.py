@@ -28,7 +28,7 @@ _USUAL_FIELDS = (
 )
 _USUAL_CELLS = {
     "JobID": r"\d\S*",
-    "JobIDRaw": r"\d+",
+    "NNodes": r"[\d.K]+",
     "Submit": r"\d{4}-\d\d-\d\dT[\d:]{8}",
     "Elapsed": r"(\d+-)?\d\d:\d\d:\d\d",
     "State": r"[A-Z_]+( by \d+)?",
@@ -59,6 +59,7 @@ class Layout:
     separator: str = ""
     spans: Sequence[tuple[int, int]] = ()
     has_header: bool = True
+    may_trail: bool = True  # Whether a separator may end each line.
 
 
 def find_header(head: Mapping[int, str], options: Options) -> Layout | None:
@@ -74,7 +75,8 @@ def find_header(head: Mapping[int, str], options: Options) -> Layout | None:
             layout = Layout(find_schema(names, options), number + 2, spans=spans)
         elif (separator := _separator(line, known)) is not None:
             names = split_header(line, separator)
-            layout = Layout(find_schema(names, options), number + 1, separator)
+            may_trail = separator != "|" or line.rstrip().endswith(separator)
+            layout = Layout(find_schema(names, options), number + 1, separator, may_trail=may_trail)
         else:
             continue
         if not layout.schema.missing:
