@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 
 from coralq_workloads.estimator import Job
 
-USER_MEMORY = 1000
+USER_MEMORY = 4000  # So that one large job array does not wipe out all that came before it.
 SITE_MEMORY = 300
 
 Records: TypeAlias = NDArray[Any]

@@ -16,9 +16,9 @@ from coralq_workloads.errors import CoralQError
 from coralq_workloads.table import Workload
 
 FEWEST_JOBS = 500
-CORAL_WEIGHTS = (0.0, 1.0, 10.0, 100.0)
+CORAL_WEIGHTS = (0.0, 0.1, 1.0, 10.0)
 _VALIDATION_SHARE = 0.2
-_EPOCHS, _MOST_STEPS = 8, 1500
+_EPOCHS, _MOST_STEPS = 8, 600
 _RECIPE = Settings(batch_size=256, learning_rate=5e-4)
 
 

@@ -16,7 +16,7 @@ class Settings:
     batch_size: int = 512
     learning_rate: float = 2e-3
     weight_decay: float = 0.05
-    coral_weight: float = 1.0
+    coral_weight: float = 0.1
     centre_weight: float = 0.0
     seed: int = 0
 
