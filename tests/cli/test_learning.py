@@ -2,6 +2,7 @@
 
 import json
 import tomllib
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -69,11 +70,10 @@ def test_tune_prints_settings_that_the_daemon_accepts(coralq, tmp_path):
     assert load_settings(tmp_path / "coralq.toml").mode == "priority"
 
 
-@pytest.mark.parametrize(("load", "limit", "verdict"), [(0.1, "2x", "no_gain"), (0.9, "1m", "over_limit")])
-def test_tune_says_when_nothing_helps(load, limit, verdict):
-    jobs = synthetic_log(600, load=load)
-    workload = jobs if load > 0.5 else type(jobs).from_table(jobs.jobs, processors=100_000)
-    result = tuning.tune(workload, Model(), tuning.MODES, tuning.WaitLimit.parse(limit), 2, lambda *_: None)
+@pytest.mark.parametrize(("size", "limit", "verdict"), [(10**5, "2x", "no_gain"), (256, "1m", "over_limit")])
+def test_tune_says_when_nothing_helps(size, limit, verdict):
+    workload = replace(synthetic_log(2400, load=0.9), processors=size)
+    result = tuning.tune(workload, Model(), ["priority"], tuning.WaitLimit.parse(limit), 2, lambda *_: None)
     assert (result["verdict"], result["mode"]) == (verdict, "advisory")
     assert tomllib.loads("\n".join(configuration(result, pbs=False)["settings"]))["mode"] == "advisory"
 

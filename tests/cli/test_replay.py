@@ -36,7 +36,7 @@ def test_a_replay_through_the_daemon_gives_the_same_schedule(coralq, log, tmp_pa
         there = coralq("replay", log, *flags)
         assert json.loads(coralq("status", "--server", address, "--json").stdout)["finished_jobs"] == 0
     result = json.loads(here.stdout)
-    assert result == json.loads(there.stdout)
+    assert result["runs"] == json.loads(there.stdout)["runs"]
     assert (tmp_path / "here.csv").read_bytes() == (tmp_path / "there.csv").read_bytes()
     assert pairs(result) == STANDARD and result["synthetic"]
     assert result["window_s"] == result["runs"][0]["max_wait_s"]

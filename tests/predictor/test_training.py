@@ -35,22 +35,22 @@ def test_the_centre_loss_and_the_ramp_match_hand_computed_cases():
     assert [ramp(0), ramp(0.1), ramp(1)] == pytest.approx([0, 0.4621, 0.9999], abs=1e-4)
 
 
-def shifted_site(random, shortcut_works):
-    """One feature tells long jobs from short ones at both sites. Others do so only at the source."""
+def shifted_site(random, noise):
+    """One feature tells long jobs from short ones at any site. Others hold only the site's noise."""
     long = random.choice([-1.0, 1.0], 2000)
     features = np.zeros((len(long), len(FEATURE_NAMES)), np.float32)
     features[:, 0] = long + random.normal(0, 0.4, len(long))
-    features[:, 1:4] = long[:, None] if shortcut_works else random.normal(0, 3, (len(long), 3))
+    features[:, 1:4] = random.normal(0, noise, (len(long), 3))
     return Examples(features, np.full(len(long), 36_000.0), np.where(long > 0, 36_000.0, 600.0))
 
 
 def test_on_a_constructed_shift_adaptation_beats_no_adaptation():
     random = np.random.default_rng(0)
-    source, target = shifted_site(random, True), shifted_site(random, False)
-    settings = Settings(steps=400, batch_size=128)
+    source, target = shifted_site(random, noise=0), shifted_site(random, noise=40)
+    settings = Settings(steps=250, batch_size=96)
     plain, aligned = (
         validate(fit([source], target.features, replace(settings, coral_weight=weight)), target).accuracy
-        for weight in (0, 100)
+        for weight in (0, 10)
     )
     assert aligned > plain + 0.1
 
