@@ -24,7 +24,7 @@ ORDER, WIDTH, SENT, DURATION = range(FEATURES)
 # The feature `sent` goes from 0 to 1 over these decades of a step's bytes: 1.25 MB to 125 TB in the paper.
 SENT_LOWEST_DECADE = -3
 SENT_DECADES = 8
-_DURATION_DECADES = 3
+DURATION_DECADES = 3
 
 
 def encode_state(snapshot: Snapshot) -> NDArray[np.float32]:
@@ -39,7 +39,7 @@ def encode_state(snapshot: Snapshot) -> NDArray[np.float32]:
         row[ORDER] = (by_arrival.index(coflow) + 1) / SHOWN_COFLOWS
         row[WIDTH] = math.log1p(coflow.width) / math.log1p(snapshot.ports**2)
         row[SENT] = sent_feature(coflow.sent_bytes / snapshot.step_bytes)
-        row[DURATION] = math.log10(1 + coflow.duration_s / snapshot.step_s) / _DURATION_DECADES
+        row[DURATION] = math.log10(1 + coflow.duration_s / snapshot.step_s) / DURATION_DECADES
     return np.minimum(state, 1).astype(np.float32).ravel()
 
 

@@ -49,10 +49,10 @@ class RegretReward:
         self._exact = ExactReward(simulation, trace, fabric)
         self._alone_s = np.array([c.bottleneck_bytes for c in trace.coflows]) / fabric.link_bytes_per_s
         self._arrived = simulation.elapsed_s().size
-        self._ahead_s = _least_time_ahead_s(simulation.backlog_s()[1])
+        self._ahead_s = _least_time_ahead_s(simulation.backlog().seconds)
 
     def __call__(self) -> float:
-        active, backlog_s = self._simulation.backlog_s()
+        active, backlog_s = self._simulation.backlog()
         known = active < self._arrived
         arrived = self._simulation.elapsed_s().size
         # A newcomer is credited with its own progress. The queue that it finds is no fault of this step.

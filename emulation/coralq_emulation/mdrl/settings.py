@@ -1,45 +1,57 @@
 """The settings of a training run, and the two presets."""
 
 from collections.abc import Mapping
-from typing import Literal
+from typing import Annotated, Literal
 
-from pydantic import BaseModel, ConfigDict, ValidationError
+from pydantic import (
+    BaseModel,
+    ConfigDict,
+    Field,
+    NonNegativeFloat,
+    NonNegativeInt,
+    PositiveInt,
+    ValidationError,
+)
 
 from coralq_workloads.errors import CoralQError
+
+Share = Annotated[float, Field(ge=0, le=1)]
 
 
 class Settings(BaseModel):
     """The defaults are the preset `default`. Steps count over all environments."""
 
-    model_config = ConfigDict(frozen=True, extra="forbid")
+    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
 
     algorithm: Literal["ddpg", "td3"] = "ddpg"
     reward: Literal["paper", "exact", "regret"] = "regret"
-    seed: int = 0
-    steps: int = 240_000
-    checkpoint_steps: int = 24_000
-    validation_traces: int = 20
-    environments: int = 8
+    seed: int = Field(default=0, ge=0, lt=2**32)
+    steps: PositiveInt = 96_000
+    checkpoint_steps: PositiveInt = 16_000
+    validation_traces: PositiveInt = 30
+    environments: PositiveInt = 8
 
     # Whether the actor corrects the tuned fixed vector. If not, it starts at random and spans the full range.
     residual: bool = True
-    reach_decades: float = 0.6
-    action_penalty: float = 0.02  # Holds a threshold at the tuned one where the critic sees no difference.
-    hidden: tuple[int, ...] = (64, 64)
+    reach_decades: float = Field(default=0.5, gt=0, le=10)
+    # Holds a residual actor at the tuned vector where the critic sees little difference.
+    action_penalty: NonNegativeFloat = 0.1
+    hidden: tuple[PositiveInt, ...] = (64, 64)
 
-    gamma: float = 0.9
-    tau: float = 0.01
-    batch_size: int = 256
-    buffer_size: int = 200_000
-    steps_per_update: int = 16
-    actor_learning_rate: float = 1e-4
-    critic_learning_rate: float = 1e-3
-    critic_only_steps: int = 24_000
+    gamma: Share = 0.9
+    tau: Share = 0.02
+    batch_size: PositiveInt = 128
+    buffer_size: PositiveInt = 100_000
+    steps_per_update: PositiveInt = 16
+    actor_learning_rate: Share = 1e-4
+    critic_learning_rate: Share = 5e-4
+    critic_only_steps: NonNegativeInt = 16_000
 
     # Ornstein-Uhlenbeck noise on the action: its standard deviation, its pull back to 0 in a step, its decay.
-    noise: float = 0.3
-    noise_theta: float = 0.05
-    noise_half_life_steps: int = 300_000
+    # A demotion cannot be undone, so noise that changes quickly only ever pushes coflows down.
+    noise: NonNegativeFloat = 0.3
+    noise_theta: Share = 0.02
+    noise_half_life_steps: PositiveInt = 150_000
 
 
 PRESETS = {

@@ -1,16 +1,23 @@
 """The work that the active coflows have left, port by port."""
 
+from typing import NamedTuple
+
 import numpy as np
 
 from coralq_emulation.simulator.flows import ports_of, tally_remaining
 from coralq_emulation.simulator.state import Floats, Integers, State, entry_point
 
 
-def backlog_s(state: State) -> tuple[Integers, Floats]:
+class Backlog(NamedTuple):
+    coflows: Integers  # Places in the trace.
+    seconds: Floats  # A row for each coflow, and a column for each sending and each receiving port in use.
+
+
+def measure_backlog(state: State) -> Backlog:
     active = np.sort(state.active[: state.clock[0]["active"]])
-    backlog = np.zeros((active.size, state.send.free.size + state.receive.free.size))
-    _fill(state, active, backlog)
-    return active, backlog
+    seconds = np.zeros((active.size, state.send.free.size + state.receive.free.size))
+    _fill(state, active, seconds)
+    return Backlog(active, seconds)
 
 
 @entry_point

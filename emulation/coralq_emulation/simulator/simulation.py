@@ -10,13 +10,12 @@ from coralq_emulation.fabric import Fabric
 from coralq_emulation.policies import Policy
 from coralq_emulation.results import Run, ThresholdChange
 from coralq_emulation.simulator import coflowsim, physical
-from coralq_emulation.simulator.backlog import backlog_s
+from coralq_emulation.simulator.backlog import Backlog, measure_backlog
 from coralq_emulation.simulator.state import (
     CLOCK,
     DISCIPLINES,
     UNBOUNDED,
     Floats,
-    Integers,
     State,
     make_coflows,
     make_flows,
@@ -99,13 +98,9 @@ class Simulation:
         coflows, arrived = self._state.coflows, self._clock["arrived"]
         return np.minimum(coflows.finish_s[:arrived], self.now_s) - coflows.arrival_s[:arrived]
 
-    def backlog_s(self) -> tuple[Integers, Floats]:
-        """The active coflows' places in the trace, and a row for each with its seconds of work left.
-
-        There is a column for each sending and each receiving port in use. This reveals sizes, so it is for
-        judging a policy, not for making one.
-        """
-        return backlog_s(self._state)
+    def backlog(self) -> Backlog:
+        """The work that is left. It reveals sizes, so it is for judging a policy, not for making one."""
+        return measure_backlog(self._state)
 
     def finished(self) -> NDArray[np.bool_]:
         """For each coflow that has arrived: whether it has finished."""

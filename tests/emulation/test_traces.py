@@ -1,0 +1,137 @@
+import gzip
+
+import numpy as np
+import pytest
+
+from coralq_emulation import Coflow, Trace, format_trace, heavy_tailed_trace, perturbed_trace, read_trace
+from coralq_emulation.traces.bins import bin_of, bin_table
+from coralq_emulation.traces.generate import light_tail_trace, skewed_trace
+from coralq_emulation.units import MB
+from coralq_workloads import CoralQError
+
+TEXT = "4 2\n1 0 2 0 1 2 2:5.0 3:0.0\n2 1500.5 2 1 3 1 0=0.25+1e+1\n"
+
+
+def read(tmp_path, content, warn=None):
+    path = tmp_path / "trace.txt"
+    path.write_bytes(content if isinstance(content, bytes) else content.encode())
+    return read_trace(path, warn)
+
+
+def test_plain_flows_round_up_to_whole_megabytes_and_listed_flows_are_exact(tmp_path):
+    warnings = []
+    first, second = read(tmp_path, TEXT, warnings.append).coflows
+    assert (first.flow_bytes / MB).tolist() == [[3, 3], [1, 1]]
+    assert (second.flow_bytes / MB).tolist() == [[0.25, 10]]
+    assert (second.id, second.arrival_s, second.mappers.tolist()) == (2, 1.5005, [1, 3])
+    assert "turns 15.25 MB into 18.25 MB" in warnings[0]
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        TEXT.replace("\n", "\r\n").encode("utf-8-sig"),
+        TEXT.encode("utf-16"),
+        TEXT.replace(" ", " \t").replace("\n", "  # a comment\n\n"),
+        gzip.compress(TEXT.encode()),
+        "\n".join(TEXT.splitlines()[line] for line in (0, 2, 1)),
+    ],
+    ids=["windows", "utf-16", "loose", "gzip", "unsorted"],
+)
+def test_other_spellings_give_the_same_trace(tmp_path, content):
+    assert read(tmp_path, content).fingerprint() == read(tmp_path, TEXT).fingerprint()
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        ("", "is empty"),
+        ("4\n", "line 1: .* does not start a coflow trace"),
+        ("4 2\n1 0 1 0 1 1:1\n", "line 1: it announces 2 coflows, but 1 follow"),
+        ("4 1\n\n1 0 1 4 1 1:1\n", "line 3: mapper port 4 is out of range"),
+        ("4 1\n1 0 1 0 1 9:1\n", "line 2: reducer port 9 is out of range"),
+        ("4 1\n1 0 1 -1 1 1:1\n", "line 2: a mapper's port is '-1'"),
+        ("4 1\n1 0 2 0 1 1:1\n", "line 2: it announces 2 mappers"),
+        ("4 1\n1 0 1 0 2 1:1\n", "line 2: it announces 2 reducers, but 1 follow"),
+        ("4 1\n1 0 1 0\n", "line 2: the line has only 4"),
+        ("4 1\n1 -5 1 0 1 1:1\n", "line 2: the arrival time is '-5'"),
+        ("4 1\n1 1e300 1 0 1 1:1\n", "line 2: coflow 1: the arrival must be"),
+        ("4 1\n1 0 1 0 1 1:nan\n", "line 2: the size for reducer 1 is 'nan'"),
+        ("4 1\n1 0 1 0 1 1:1,5\n", "line 2: the size for reducer 1 is '1,5'"),
+        ("4 1\n1 0 1 0 1 1:1e30\n", "line 2: reducer 1 receives more than"),
+        ("4 1\n1 0 1 0 1 1=1+2\n", "line 2: reducer 1 lists 2 flows"),
+        ("4 1\n1 0 1 0 1 1=0\n", "line 2: coflow 1: flows must have"),
+        ("4 2\n1 0 1 0 1 1:1\n1 0 1 0 1 1:1\n", "line 3: line 2 has the id 1 too"),
+        (gzip.compress(TEXT.encode())[:30], "gzip data is damaged"),
+        (bytes(range(200)), "line 1: "),
+    ],
+)
+def test_a_bad_trace_is_refused_with_its_line_and_cause(tmp_path, content, message):
+    with pytest.raises(CoralQError, match=rf"trace\.txt.*{message}"):
+        read(tmp_path, content)
+
+
+@pytest.mark.parametrize(
+    "build",
+    [
+        lambda: Trace(2, []),
+        lambda: Trace(2, [Coflow(1, 0, [0], [2], 1)]),
+        lambda: Trace(2, [Coflow(1, 0, [0], [1], 1)] * 2),
+        lambda: Coflow(1, float("nan"), [0], [1], 1),
+        lambda: Coflow(1, 0, [0], [1], float("nan")),
+        lambda: Coflow(1, 0, [], [1], 1),
+        lambda: Coflow(1, 0, [0, 1], [1], [1, 2, 3]),
+    ],
+)
+def test_a_bad_trace_cannot_be_built_in_code(build):
+    with pytest.raises(CoralQError):
+        build()
+
+
+def test_written_traces_read_back_to_the_byte(tmp_path):
+    plain = heavy_tailed_trace(3, ports=12, coflows=50)
+    assert "=" not in format_trace(plain) + format_trace(perturbed_trace(plain))
+    for trace in (plain, skewed_trace(plain), perturbed_trace(skewed_trace(plain))):
+        assert read(tmp_path, format_trace(trace)).fingerprint() == trace.fingerprint()
+
+
+def test_a_synthetic_trace_is_seeded_and_heavy_tailed():
+    trace = heavy_tailed_trace(1)
+    assert trace.fingerprint() == heavy_tailed_trace(1).fingerprint() != heavy_tailed_trace(2).fingerprint()
+    bins = bin_table(trace)
+    assert bins["SN"].coflow_share == pytest.approx(0.6, abs=0.03)
+    assert bins["LW"].coflow_share < 0.15 and bins["LW"].byte_share > 0.95
+
+
+@pytest.mark.parametrize("ports", [1, 2, 3])
+def test_tiny_fabrics_get_traces_too(ports):
+    assert len(heavy_tailed_trace(ports=ports, coflows=20).coflows) == 20
+
+
+def test_a_perturbed_trace_keeps_the_arrival_times_and_the_shapes():
+    trace = heavy_tailed_trace(1, ports=20, coflows=100)
+    copy = perturbed_trace(trace, 5)
+    assert [c.arrival_s for c in copy.coflows] == [c.arrival_s for c in trace.coflows]
+    widths, copied_widths = ([coflow.width for coflow in each.coflows] for each in (trace, copy))
+    assert widths != copied_widths and sorted(widths) == sorted(copied_widths)
+    assert copy.total_bytes != trace.total_bytes == perturbed_trace(trace, 5, sigma=0).total_bytes
+
+
+def test_skew_makes_flows_unequal_and_keeps_each_reducer_s_total():
+    trace = Trace(9, [Coflow(1, 0, range(8), [8], 10 * MB)])
+    (skewed,) = skewed_trace(trace, sigma=1).coflows
+    assert np.ptp(skewed.flow_bytes) > 5 * MB
+    assert skewed.total_bytes == pytest.approx(80 * MB, abs=8)
+
+
+def test_light_tail_has_a_hundred_large_coflows():
+    light = light_tail_trace(heavy_tailed_trace(1))
+    assert len(light.coflows) == 100
+    assert min(coflow.total_bytes for coflow in light.coflows) > 900 * MB
+    with pytest.raises(CoralQError, match="1,000 MB or more"):
+        light_tail_trace(Trace(2, [Coflow(1, 0, [0], [1], MB)]))
+
+
+def test_the_bins_include_their_limits():
+    assert bin_of(Coflow(1, 0, range(5), range(10), 5 * MB)) == "SN"
+    assert bin_of(Coflow(1, 0, range(3), range(17), 5 * MB + 1)) == "LW"
