@@ -21,7 +21,9 @@ def run(trace):
 
 
 def reference_s(data, policy):
-    return np.loadtxt(data / f"reference/fb2010-coflowsim-{policy}.csv", delimiter=",", skiprows=1)[:, 1] / 1000
+    return (
+        np.loadtxt(data / f"reference/fb2010-coflowsim-{policy}.csv", delimiter=",", skiprows=1)[:, 1] / 1000
+    )
 
 
 def test_the_bins_equal_the_paper_s_table_1(trace):
@@ -31,7 +33,9 @@ def test_the_bins_equal_the_paper_s_table_1(trace):
     assert [round(100 * share.byte_share, 2) for share in bins] == [0.01, 0.11, 0.88, 99.0]
 
 
-@pytest.mark.parametrize(("policy", "margin"), [("aalo", 0.01), ("fair", 0.01), ("sebf", 0.05), ("fifo", 0.08)])
+@pytest.mark.parametrize(
+    ("policy", "margin"), [("aalo", 0.01), ("fair", 0.01), ("sebf", 0.05), ("fifo", 0.08)]
+)
 def test_the_mean_cct_is_close_to_coflowsim_s(data, run, policy, margin):
     assert run(policy).mean_cct_s == pytest.approx(reference_s(data, policy).mean(), rel=margin)
 

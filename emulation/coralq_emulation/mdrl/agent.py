@@ -39,6 +39,10 @@ class Agent(TD3):
         entropy = np.random.SeedSequence([settings.seed, self.num_timesteps])
         self.set_random_seed(int(entropy.generate_state(1)[0]) >> 1)
         self._last_obs = None  # Makes the library reset its environments.
+        buffer = self.replay_buffer
+        assert buffer is not None
+        if buffer.size():  # No return may span the reset.
+            buffer.timeouts[buffer.pos - 1] = 1 - buffer.dones[buffer.pos - 1]
         deviation = settings.noise * 0.5 ** (self.num_timesteps / settings.noise_half_life_steps)
         sigma = deviation * math.sqrt(settings.noise_theta * (2 - settings.noise_theta))
         noise = OrnsteinUhlenbeckActionNoise(
@@ -74,6 +78,7 @@ def make_agent(
         batch_size=settings.batch_size,
         tau=settings.tau,
         gamma=settings.gamma,
+        n_steps=settings.return_steps,
         train_freq=max(1, settings.steps_per_update // settings.environments),
         gradient_steps=max(1, settings.environments // settings.steps_per_update),
         policy_kwargs=policy_options,

@@ -17,7 +17,7 @@ from coralq_workloads.errors import CoralQError
 
 CHECKPOINT_FILE = "checkpoint.npz"
 
-_BUFFER_FIELDS = ("observations", "next_observations", "actions", "rewards", "dones")
+_BUFFER_FIELDS = ("observations", "next_observations", "actions", "rewards", "dones", "timeouts")
 _DAMAGE = (OSError, ValueError, KeyError, EOFError, RuntimeError, zipfile.BadZipFile)
 _CURE = "Train again, into a new folder."
 

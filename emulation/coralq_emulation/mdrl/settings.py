@@ -26,31 +26,34 @@ class Settings(BaseModel):
     algorithm: Literal["ddpg", "td3"] = "ddpg"
     reward: Literal["paper", "exact", "regret"] = "regret"
     seed: int = Field(default=0, ge=0, lt=2**32)
-    steps: PositiveInt = 96_000
+    steps: PositiveInt = 80_000
     checkpoint_steps: PositiveInt = 16_000
-    validation_traces: PositiveInt = 30
+    validation_traces: PositiveInt = 20
     environments: PositiveInt = 8
 
     # Whether the actor corrects the tuned fixed vector. If not, it starts at random and spans the full range.
     residual: bool = True
     reach_decades: float = Field(default=0.5, gt=0, le=10)
     # Holds a residual actor at the tuned vector where the critic sees little difference.
-    action_penalty: NonNegativeFloat = 0.1
+    action_penalty: NonNegativeFloat = 1.0
     hidden: tuple[PositiveInt, ...] = (64, 64)
 
-    gamma: Share = 0.9
+    # The state does not show who is in which queue, so a one-step target misses the lasting cost of a
+    # demotion. A return over many steps includes it.
+    return_steps: PositiveInt = 40
+    gamma: Share = 0.98
     tau: Share = 0.02
     batch_size: PositiveInt = 128
     buffer_size: PositiveInt = 100_000
-    steps_per_update: PositiveInt = 16
+    steps_per_update: PositiveInt = 32
     actor_learning_rate: Share = 1e-4
-    critic_learning_rate: Share = 5e-4
-    critic_only_steps: NonNegativeInt = 16_000
+    critic_learning_rate: Share = 1e-3
+    critic_only_steps: NonNegativeInt = 32_000
 
     # Ornstein-Uhlenbeck noise on the action: its standard deviation, its pull back to 0 in a step, its decay.
     # A demotion cannot be undone, so noise that changes quickly only ever pushes coflows down.
     noise: NonNegativeFloat = 0.3
-    noise_theta: Share = 0.02
+    noise_theta: Share = 0.01
     noise_half_life_steps: PositiveInt = 150_000
 
 
@@ -66,6 +69,7 @@ PRESETS = {
         reach_decades=3.5,
         action_penalty=0,
         hidden=(600, 600),
+        return_steps=1,
         gamma=0.99,
         tau=0.001,
         batch_size=32,

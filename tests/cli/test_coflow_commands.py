@@ -1,0 +1,145 @@
+import csv
+import json
+from pathlib import Path
+
+import pytest
+from typer.testing import CliRunner
+
+from coralq_cli.coflow.app import app
+from coralq_cli.coflow.options import parse_thresholds
+from coralq_cli.private_daemon import private_daemon
+from coralq_emulation import read_trace
+from coralq_emulation.policies import POLICY_NAMES
+from coralq_workloads import CoralQError
+
+POLICY = Path(__file__).parents[1] / "emulation/fixtures/version-1"
+
+
+def coflow(*arguments):
+    """Run a command in this process, which saves loading the compiled kernels and torch again."""
+    result = CliRunner().invoke(app, list(map(str, arguments)), catch_exceptions=False)
+    assert result.exit_code == 0, result.stderr
+    return json.loads(result.stdout) if "--json" in arguments else result.stdout
+
+
+@pytest.fixture(scope="module")
+def trace(tmp_path_factory):
+    path = tmp_path_factory.mktemp("coflow") / "<b>trace.txt"
+    coflow("generate", path, "--ports", 20, "--coflows", 60)
+    return path
+
+
+def test_simulate_compares_every_policy_as_json_csv_and_html(coralq, trace, tmp_path):
+    report, table = tmp_path / "report.html", tmp_path / "cct.csv"
+    summary = json.loads(
+        coralq("coflow", "simulate", trace, "--json", "--report", report, "--cct", table).stdout
+    )
+    runs = {run["policy"]: run for run in summary["runs"]}
+    assert tuple(runs) == POLICY_NAMES
+    assert runs["fair"]["normalised_mean_cct"] == runs["fair"]["mean_cct_s"] / runs["mdrl"]["mean_cct_s"]
+    by_bin = sum(
+        summary["bins"][name]["coflows"] * part["mean_cct_s"] for name, part in runs["aalo"]["bins"].items()
+    )
+    assert by_bin / 60 == pytest.approx(runs["aalo"]["mean_cct_s"])
+    rows = [row for row in csv.DictReader(table.read_text().splitlines()) if row["policy"] == "sebf"]
+    assert sum(float(row["cct_s"]) for row in rows) / 60 == pytest.approx(runs["sebf"]["mean_cct_s"])
+    page = report.read_text()
+    assert page.count("<img") == 3 and "&lt;b&gt;trace.txt" in page and "<b>" not in page
+
+
+def test_static_with_aalo_s_thresholds_is_aalo(trace):
+    thresholds = "10,100MB,1000,1e4,1e5,1e6,1e7,1e8,1e9"
+    aalo, static = coflow("simulate", trace, "--policy", "aalo", "--thresholds", thresholds, "--json")["runs"]
+    assert (static["policy"], static["mean_cct_s"]) == ("static", aalo["mean_cct_s"])
+
+
+def test_thresholds_take_units():
+    assert parse_thresholds("512B, 1kB,2,1.5 GiB,1t", "--thresholds") == (
+        512,
+        2**10,
+        2**21,
+        1.5 * 2**30,
+        2**40,
+    )
+
+
+def test_the_daemon_serves_the_policy_that_it_is_given(trace):
+    with private_daemon("--coflow-policy", str(POLICY)) as address:
+        served = coflow("simulate", trace, "--policy", "mdrl", "--server", address, "--json")
+    assert served == coflow("simulate", trace, "--policy", "mdrl", "--model", POLICY, "--json")
+    assert served != coflow("simulate", trace, "--policy", "mdrl", "--json")
+
+
+def test_bad_input_exits_with_2(coralq, trace, tmp_path):
+    (tmp_path / "bad.txt").write_text("2 1\n1 0 1 0 1 5:1.0\n")
+    for arguments, message in [
+        ([tmp_path / "bad.txt"], "bad.txt, line 2: reducer port 5 is out of range"),
+        ([trace, "--thresholds", "100,10"], "Threshold 2 (10 MB) is not above threshold 1 (100 MB)"),
+        ([trace, "--model", tmp_path], "card.json: cannot read it"),
+        ([trace, "--server", f"unix:{tmp_path}/none.sock"], "No daemon answers"),
+    ]:
+        done = coralq("coflow", "simulate", *arguments, "--json", expect=2)
+        assert message in done.stderr and not done.stdout
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        (["simulate", "TRACE", "--policy", "best"], "not a coflow policy"),
+        (["simulate", "TRACE", "--fabric", "ideal"], "not a fabric model"),
+        (["simulate", "TRACE", "--link-mbit", "nan"], "link rate"),
+        (["simulate", "TRACE", "--thresholds", "1,x"], "threshold 2 is 'x'"),
+        (["simulate", "TRACE", "--progress-thresholds", POLICY / "static.json"], "not tuned for `progress`"),
+        (["simulate", "TRACE", "--cct", "TRACE"], "the trace itself"),
+        (["generate", "TRACE", "--perturb", "TRACE"], "the original trace"),
+        (["generate", "OUT", "--perturb", "TRACE", "--ports", "3"], "keeps its original's"),
+        (["generate", "OUT", "--load", "0"], "more than 0"),
+        (["train", "--out", "OUT", "--resume"], "no run to resume"),
+        (["train", "--out", "OUT", "--algorithm", "ppo"], "'ddpg' or 'td3'"),
+        (["train", "--out", "OUT", "--thresholds", "1,2"], "needs all 9"),
+        (["train", "--out", "TRACE"], "Choose another folder"),
+    ],
+)
+def test_mistakes_are_explained_and_nothing_is_written(trace, tmp_path, arguments, message):
+    before = trace.read_bytes()
+    with pytest.raises(CoralQError, match=message):
+        coflow(*({"TRACE": trace, "OUT": tmp_path / "out"}.get(word, word) for word in arguments))
+    assert trace.read_bytes() == before and not list(tmp_path.iterdir())
+
+
+def test_generate_writes_variants_and_inspect_reports_their_bins(trace, tmp_path):
+    written = coflow("generate", tmp_path / "copy.gz", "--perturb", trace, "--skew", 0.5, "--json")
+    assert written["bins"] == coflow("inspect", tmp_path / "copy.gz", "--json")["bins"]
+    assert "LW (long, wide)" in coflow("generate", tmp_path / "light.txt", "--light-tail", trace)
+    assert read_trace(tmp_path / "light.txt").total_bytes > read_trace(trace).total_bytes
+
+
+def test_searched_thresholds_are_labelled_on_their_training_trace(trace, tmp_path):
+    out = tmp_path / "found.json"
+    found = coflow("search", trace, "--out", out, "--generations", 2, "--no-perturb", "--slack", 0, "--json")
+    flags = [trace, "--policy", "aalo", "--thresholds", out, "--slack", 0]
+    aalo, static = coflow("simulate", *flags, "--json")["runs"]
+    assert aalo["mean_cct_s"] / static["mean_cct_s"] == pytest.approx(found["speedup_over_aalo"])
+    assert "training trace of static" in coflow("simulate", *flags)
+
+
+def test_train_writes_a_policy_and_a_curve_and_resumes(trace, tmp_path):
+    out = tmp_path / "policy"
+    flags = [
+        trace,
+        "--out",
+        out,
+        "--no-perturb",
+        "--set",
+        "checkpoint_steps=64",
+        "--set",
+        "critic_only_steps=0",
+    ]
+    first = coflow("train", *flags, "--steps", 64, "--json")
+    with pytest.raises(CoralQError, match="Add --resume"):
+        coflow("train", *flags, "--steps", 128)
+    second = coflow("train", *flags, "--steps", 128, "--resume", "--json")
+    assert second["curve"][:1] == first["curve"] and second["curve"][1]["steps"] == 128
+    assert (out / "learning-curve.png").read_bytes().startswith(b"\x89PNG")
+    (run,) = coflow("simulate", trace, "--policy", "mdrl", "--model", out, "--json")["runs"]
+    assert run["trained_on_trace"]
