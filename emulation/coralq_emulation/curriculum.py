@@ -21,11 +21,15 @@ class Curriculum:
     originals: Sequence[Trace] = ()
     perturb: bool = True
 
+    @property
+    def is_fixed(self) -> bool:
+        return bool(self.originals) and not self.perturb
+
     def training_trace(self, seed: int, number: int) -> Trace:
         return self._trace(number, _TRAINING_SEEDS + (seed << 24) + number)
 
     def validation_traces(self, count: int) -> list[Trace]:
-        if self.originals and not self.perturb:
+        if self.is_fixed:
             return list(self.originals)
         return [self._trace(number, _VALIDATION_SEEDS + number) for number in range(count)]
 

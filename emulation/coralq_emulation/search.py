@@ -1,10 +1,11 @@
 """Finding one good vector of thresholds: the control that a learned policy has to beat.
 
-A grid of geometric ladders gives the start. An evolution strategy then moves each threshold in log space.
-Every generation runs on a new trace, so the vector fits the kind of traffic and not one sample of it.
+A grid of geometric ladders gives the start, and the thresholds then move in log space. With endless traces,
+each generation of an evolution strategy runs on a new one, so the vector fits the kind of traffic and not one
+sample of it. On fixed traces the cost is exact but full of plateaus, which suits hill climbing.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Literal
 
 import numpy as np
@@ -21,13 +22,15 @@ from coralq_emulation.tuned import TunedThresholds
 
 GENERATIONS = 200
 
-_PAIRS = 3  # Mirrored pairs of candidates in a generation.
+_PAIRS = 3  # A generation has twice as many candidates.
 _NOISE_DECADES = 0.12
 _LEARNING_RATE = 0.35
 _LONGEST_MOVE_DECADES = 0.1
+_JUMP_DECADES = (0.1, 0.4, 1.5)
 _VALIDATION_TRACES = 10
 
 Decades = NDArray[np.float64]
+Cost = Callable[[Decades, Sequence[Trace]], float]
 
 
 def search_thresholds(
@@ -39,34 +42,32 @@ def search_thresholds(
     seed: int = 0,
     progress: Callable[[int, int], None] = lambda done, total: None,
 ) -> TunedThresholds:
-    def cost(policy: Policy, traces: Sequence[Trace]) -> float:
+    def policy_cost(policy: Policy, traces: Sequence[Trace]) -> float:
         return float(np.mean([np.log(simulate(trace, policy, fabric).mean_cct_s) for trace in traces]))
 
-    def vector_cost(decades: Decades, traces: Sequence[Trace]) -> float:
-        return cost(Policy("candidate", FixedThresholds(rising(10**decades)), discipline), traces)
+    def cost(decades: Decades, traces: Sequence[Trace]) -> float:
+        return policy_cost(Policy("candidate", FixedThresholds(rising(10**decades)), discipline), traces)
+
+    def counted() -> Iterator[int]:
+        for generation in range(generations):
+            yield generation
+            progress(generation + 1, generations)
 
     validation = curriculum.validation_traces(_VALIDATION_TRACES)
-    start = min(_ladders(validation[0]), key=lambda ladder: vector_cost(ladder, validation))
+    start = min(_ladders(validation[0]), key=lambda ladder: cost(ladder, validation))
     random = np.random.default_rng(seed)
-    path = [start]
-    for generation in range(generations):
-        trace = [curriculum.training_trace(seed, generation)]
-        slope = np.zeros(THRESHOLDS)
-        for noise in random.standard_normal((_PAIRS, THRESHOLDS)):
-            above, below = (vector_cost(path[-1] + sign * _NOISE_DECADES * noise, trace) for sign in (1, -1))
-            slope += noise * (above - below) / (2 * _NOISE_DECADES * _PAIRS)
-        move = _LEARNING_RATE * (1 - generation / generations) * slope
-        path.append(np.sort(path[-1] - np.clip(move, -_LONGEST_MOVE_DECADES, _LONGEST_MOVE_DECADES)))
-        progress(generation + 1, generations)
-
-    best = np.mean(path[-(len(path) // 4 + 1) :], axis=0)
+    if curriculum.is_fixed:
+        best = _climb(start, cost, validation, counted(), random)
+    else:
+        schedule = ((curriculum.training_trace(seed, n), 1 - n / generations) for n in counted())
+        best = _evolve(start, cost, schedule, random)
     return TunedThresholds(
         format_version=FORMAT_VERSION,
         discipline=discipline,
         thresholds_bytes=rising(10**best),
         step_bytes=fabric.step_bytes,
         trained_on=curriculum.fingerprints(),
-        speedup_over_aalo=np.exp(cost(named_policy("aalo"), validation) - vector_cost(best, validation)),
+        speedup_over_aalo=np.exp(policy_cost(named_policy("aalo"), validation) - cost(best, validation)),
     )
 
 
@@ -77,3 +78,37 @@ def _ladders(trace: Trace) -> list[Decades]:
     large = np.log10(sizes[np.searchsorted(np.cumsum(sizes), sizes.sum() / 2)])
     rungs = np.arange(1 - THRESHOLDS, 1)
     return [large + top + rungs * gap for top in (-0.3, 0.0, 0.3) for gap in (0.3, 0.45, 0.6)]
+
+
+def _evolve(
+    start: Decades, cost: Cost, schedule: Iterable[tuple[Trace, float]], random: np.random.Generator
+) -> Decades:
+    """`schedule` gives each generation's trace, and its share of the learning rate."""
+    path = [start]
+    for trace, rate_share in schedule:
+        slope = np.zeros(THRESHOLDS)
+        for noise in random.standard_normal((_PAIRS, THRESHOLDS)):
+            above, below = (cost(path[-1] + sign * _NOISE_DECADES * noise, [trace]) for sign in (1, -1))
+            slope += noise * (above - below) / (2 * _NOISE_DECADES * _PAIRS)
+        move = _LEARNING_RATE * rate_share * slope
+        path.append(np.sort(path[-1] - np.clip(move, -_LONGEST_MOVE_DECADES, _LONGEST_MOVE_DECADES)))
+    last_quarter: Decades = np.mean(path[-(len(path) // 4 + 1) :], axis=0)
+    return last_quarter
+
+
+def _climb(
+    start: Decades,
+    cost: Cost,
+    traces: Sequence[Trace],
+    generations: Iterable[int],
+    random: np.random.Generator,
+) -> Decades:
+    best, lowest = start, cost(start, traces)
+    for _ in generations:
+        for _ in range(2 * _PAIRS):
+            candidate = best.copy()
+            moved = random.integers(THRESHOLDS, size=random.integers(1, 4))
+            candidate[moved] += random.normal(0, random.choice(_JUMP_DECADES), moved.size)
+            if (candidate_cost := cost(candidate, traces)) < lowest:
+                best, lowest = np.sort(candidate), candidate_cost
+    return best

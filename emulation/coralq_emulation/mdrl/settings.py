@@ -26,7 +26,7 @@ class Settings(BaseModel):
     algorithm: Literal["ddpg", "td3"] = "ddpg"
     reward: Literal["paper", "exact", "regret"] = "regret"
     seed: int = Field(default=0, ge=0, lt=2**32)
-    steps: PositiveInt = 80_000
+    steps: PositiveInt = 64_000
     checkpoint_steps: PositiveInt = 16_000
     validation_traces: PositiveInt = 20
     environments: PositiveInt = 8
@@ -35,7 +35,7 @@ class Settings(BaseModel):
     residual: bool = True
     reach_decades: float = Field(default=0.5, gt=0, le=10)
     # Holds a residual actor at the tuned vector where the critic sees little difference.
-    action_penalty: NonNegativeFloat = 1.0
+    action_penalty: NonNegativeFloat = 6.0
     hidden: tuple[PositiveInt, ...] = (64, 64)
 
     # The state does not show who is in which queue, so a one-step target misses the lasting cost of a
@@ -48,7 +48,7 @@ class Settings(BaseModel):
     steps_per_update: PositiveInt = 32
     actor_learning_rate: Share = 1e-4
     critic_learning_rate: Share = 1e-3
-    critic_only_steps: NonNegativeInt = 32_000
+    critic_only_steps: NonNegativeInt = 24_000
 
     # Ornstein-Uhlenbeck noise on the action: its standard deviation, its pull back to 0 in a step, its decay.
     # A demotion cannot be undone, so noise that changes quickly only ever pushes coflows down.

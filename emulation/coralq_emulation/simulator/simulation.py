@@ -21,7 +21,14 @@ from coralq_emulation.simulator.state import (
     make_flows,
     make_side,
 )
-from coralq_emulation.thresholds import QUEUES, ActiveCoflow, Snapshot, check_thresholds, flow_credit_bytes
+from coralq_emulation.thresholds import (
+    QUEUES,
+    ActiveCoflow,
+    FixedThresholds,
+    Snapshot,
+    check_thresholds,
+    flow_credit_bytes,
+)
 from coralq_emulation.traces.model import Trace
 from coralq_workloads.errors import CoralQError
 
@@ -111,8 +118,9 @@ def simulate(trace: Trace, policy: Policy, fabric: Fabric | None = None) -> Run:
     """Run the whole trace. The policy's threshold source, if it has one, is asked before every step."""
     simulation = Simulation(trace, fabric, policy.discipline)
     changes: list[ThresholdChange] = []
+    is_fixed = type(policy.source) is FixedThresholds  # Asking it again would cost more than the step.
     while not simulation.done:
-        if policy.source is not None:
+        if policy.source is not None and not (is_fixed and changes):
             thresholds = tuple(policy.source.thresholds(simulation.snapshot()))
             if not changes or thresholds != changes[-1].thresholds_bytes:
                 simulation.set_thresholds(thresholds)
