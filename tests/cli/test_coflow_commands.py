@@ -93,6 +93,8 @@ def test_bad_input_exits_with_2(coralq, trace, tmp_path):
         (["simulate", "TRACE", "--cct", "TRACE"], "the trace itself"),
         (["generate", "TRACE", "--perturb", "TRACE"], "the original trace"),
         (["generate", "OUT", "--perturb", "TRACE", "--ports", "3"], "keeps its original's"),
+        (["simulate", "TRACE", "--link-mbit", "0.0001", "--step", "0.01"], "choose a longer step"),
+        (["generate", "OUT", "--ports", "9000"], "fewer ports"),
         (["generate", "OUT", "--load", "0"], "more than 0"),
         (["train", "--out", "OUT", "--resume"], "no run to resume"),
         (["train", "--out", "OUT", "--algorithm", "ppo"], "'ddpg' or 'td3'"),

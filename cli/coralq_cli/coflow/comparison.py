@@ -5,9 +5,12 @@ from dataclasses import asdict, dataclass
 from functools import cached_property
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from coralq_cli.output import print_table, say
 from coralq_emulation.fabric import Fabric
 from coralq_emulation.results import Run, split_by_bin
+from coralq_emulation.thresholds import THRESHOLDS
 from coralq_emulation.traces.bins import bin_table
 from coralq_emulation.traces.model import Trace
 from coralq_emulation.units import BYTES_PER_MBIT, MB
@@ -52,6 +55,12 @@ def bins_table(trace: Trace) -> Table:
 
 def _seconds(value: float) -> str:
     return f"{value:,.2f}" if value >= 1 else f"{value:.3g}"
+
+
+def _size(size_bytes: float) -> str:
+    units = ("B", "kB", "MB", "GB", "TB", "PB")
+    power = next((power for power in range(len(units)) if size_bytes < 999.5 * 1024**power), len(units) - 1)
+    return f"{size_bytes / 1024**power:.3g} {units[power]}"
 
 
 @dataclass(frozen=True)
@@ -136,12 +145,34 @@ class Comparison:
             ["Normalised", *(f"{b} {kind}" for b in baseline_bins for kind in ("mean", "p95"))], rows
         )
 
+    def distribution_table(self) -> Table:
+        percentiles = (10, 25, 50, 75, 90, 99, 100)
+        rows = [[run.policy, *map(_seconds, np.percentile(run.cct_s, percentiles))] for run in self.runs]
+        return Table(["CCT (s)", *(f"p{percentile}" for percentile in percentiles[:-1]), "Longest"], rows)
+
+    def thresholds_table(self) -> Table:
+        """Each policy's thresholds, or their range over the run if they moved."""
+        rows = []
+        for run in self.runs:
+            history = [change.thresholds_bytes for change in run.threshold_changes]
+            if len(history) == 1:
+                rows.append([run.policy, *map(_size, history[0])])
+            elif history:
+                for label, pick in (("lowest", min), ("highest", max)):
+                    sizes = (_size(pick(series)) for series in zip(*history, strict=False))
+                    rows.append([f"{run.policy}, {label}", *sizes])
+        return Table(["Threshold", *map(str, range(1, THRESHOLDS + 1))], rows)
+
     def print(self) -> None:
         say(f"{describe_trace(self.name, self.trace)}\n{self.setting()}\n")
         print_table(*self.overall_table())
         if len(self.runs) > 1:
             say("")
             print_table(*self.by_bin_table())
+        for table in (self.distribution_table(), self.thresholds_table()):
+            if table.rows:
+                say("")
+                print_table(*table)
         say("\n".join(["", self.legend(), *self.caveats()]))
 
 

@@ -32,6 +32,8 @@ from coralq_emulation.thresholds import (
 from coralq_emulation.traces.model import Trace
 from coralq_workloads.errors import CoralQError
 
+_MOST_STEPS = 10_000_000
+
 
 class Simulation:
     """A run that its caller steps. `discipline` is as in `Policy`; until thresholds are set, it is FIFO."""
@@ -46,6 +48,11 @@ class Simulation:
             arrival_s = coflowsim.batched_arrivals(arrival_s)
         self._advance = coflowsim.advance if fabric.model == "coflowsim" else physical.advance
         flows, receive = make_flows(trace), make_side([coflow.reducers for coflow in trace.coflows])
+        if flows.remaining.max() > _MOST_STEPS * fabric.step_bytes:
+            raise CoralQError(
+                f"At this link rate, the trace's largest flow alone takes over {_MOST_STEPS:,} steps. "
+                "Check the sizes and the rate, or choose a longer step."
+            )
         self._state = State(
             send=make_side([coflow.mappers for coflow in trace.coflows]),
             receive=receive,

@@ -12,6 +12,7 @@ from coralq_workloads.errors import CoralQError
 
 LIGHT_TAIL_COFLOWS = 100
 LIGHT_TAIL_LEAST_BYTES = 1000 * MB
+_MOST_COFLOW_PORT_PAIRS = 10**9  # A tenth of them become flows.
 
 
 class _Kind(NamedTuple):
@@ -40,6 +41,8 @@ def heavy_tailed_trace(
     """Many small shuffles and a few huge ones, with Poisson arrivals that fill `load` of the fabric."""
     if ports < 1 or coflows < 1 or not 0 < load < math.inf:
         raise CoralQError("The numbers of ports and coflows, and the load, must be more than 0.")
+    if coflows * ports**2 > _MOST_COFLOW_PORT_PAIRS:
+        raise CoralQError("That would be about 100 million flows or more. Give fewer ports or fewer coflows.")
     random = np.random.default_rng(seed)
     # Each kind gets its exact share, so that a short trace has a tail too.
     bounds = np.cumsum([kind.share for kind in _KINDS])
