@@ -36,12 +36,12 @@ def main() -> None:
     limit_s = parser.parse_args().seconds
     whole, aalo = read_trace(facebook_path()), named_policy("aalo")
 
-    largest, count = None, 3
-    while count <= len(whole.coflows):  # Each slice is half as long again as the last.
+    largest = None
+    for count in range(1, len(whole.coflows) + 1):
         trace = Trace(whole.ports, whole.coflows[:count])
         if (measured := time_reference(trace, limit_s)) is None:
             break
-        largest, count = (trace, *measured), count * 3 // 2
+        largest = (trace, *measured)
     if largest is None:
         parser.error("the reference finished no slice; give it more --seconds")
     trace, reference_s, mean_cct_s = largest

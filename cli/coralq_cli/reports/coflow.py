@@ -17,6 +17,7 @@ from coralq_emulation.units import MB
 # The Okabe-Ito palette, which colour-blind readers can tell apart.
 _PALETTE = ("#e69f00", "#999999", "#000000", "#56b4e9", "#009e73", "#d55e00", "#cc79a7")
 COLOURS = dict(zip(POLICY_NAMES, _PALETTE, strict=True))
+_CONTROLS = {"fair": "per-flow fairness", "aalo": "Aalo", "static": "fixed thresholds (static)"}
 
 
 def write_report(path: Path, comparison: Comparison) -> None:
@@ -39,8 +40,12 @@ def write_report(path: Path, comparison: Comparison) -> None:
 def _answer(comparison: Comparison) -> str:
     baseline = comparison.baseline
     answer = f"Under {baseline.policy}, a coflow takes {baseline.mean_cct_s:.4g} s on average."
-    others = [f"{run.policy} {run.mean_cct_s:.4g} s" for run in comparison.runs if run is not baseline]
-    return f"{answer} The others: {', '.join(others)}." if others else answer
+    for run in comparison.summary()["runs"]:
+        if run["policy"] in _CONTROLS and run["policy"] != baseline.policy:
+            answer += (
+                f" Under {_CONTROLS[run['policy']]}, it takes {run['normalised_mean_cct']:.2f}× as long."
+            )
+    return answer
 
 
 def _normalised_figure(comparison: Comparison) -> Figure:

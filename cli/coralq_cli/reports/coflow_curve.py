@@ -17,6 +17,7 @@ def write_learning_curve(path: Path, record: Record) -> None:
     axes.plot(steps, speedups, marker="o", color=COLOURS["mdrl"], label=record.settings.algorithm.upper())
     axes.plot(record.best.steps, record.best.speedup_over_aalo, "k*", markersize=14, label="Kept")
     axes.axhline(record.static_speedup_over_aalo, color=COLOURS["static"], label="Fixed thresholds")
+    axes.axhline(1, color=COLOURS["aalo"], label="Aalo")
     axes.set(xlabel="Steps", ylabel="Speed-up over Aalo in validation", xlim=(0, None))
     axes.grid(alpha=0.3)
     axes.legend()
