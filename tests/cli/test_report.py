@@ -79,10 +79,10 @@ def test_the_answer_for_a_case_worked_by_hand(three_jobs):
     study = study_of(three_jobs, Run("boost", "request"), window_s=3600)
     # Slowdowns go from 1, 1.49 and 17.06 to 1, 1.58 and 6.15.
     assert findings.answer(study) == (
-        "Against EASY backfilling, boost with users' own requests would cut the mean slowdown by 55%, and the "
-        "mean wait would fall from 78.3 min to 42.0 min. As for the cost, 33% of jobs would start over 10 "
-        "minutes later, the longest wait would fall from 2.9 h to 1.2 h, and wide jobs' mean wait would fall "
-        "from 78.3 min to 42.0 min."
+        "Against EASY backfilling, boost with users' own requests would cut the mean slowdown by 55%, and "
+        "the mean wait would fall from 78.3 min to 42.0 min. As for the cost, 33% of jobs would start over "
+        "10 minutes later, the longest wait would fall from 2.9 h to 1.2 h, and wide jobs' mean wait would "
+        "fall from 78.3 min to 42.0 min."
     )
     changes = findings.changes(study)
     assert [(user.user, user.total_s) for user in changes["winners"] + changes["losers"]] == [

@@ -167,8 +167,9 @@ def test_jobcomp_without_a_limit_or_a_submission(tmp_path):
 
 
 def pbs_end(size, job_id="7.server", kind="E", more=""):
+    limit = "Resource_List.walltime=01:00:00"
     times = f"ctime={T0} start={T0 + 5} end={T0 + 65}"
-    return f"03/14/2024 11:00:00;{kind};{job_id};user=ann {more}{times} {size} Resource_List.walltime=1:0:0\n"
+    return f"03/14/2024 11:00:00;{kind};{job_id};user=ann {more}{times} {size} {limit}\n"
 
 
 @pytest.mark.parametrize(
@@ -189,7 +190,8 @@ def test_pbs_records_that_end_no_job(tmp_path):
     size = "Resource_List.ncpus=1"
     content = [
         pbs_end(size, kind="R"),
-        "03/14/2024 11:00:00;A;8.server;Job deleted; its dependency failed\n03/14/2024 11:00:00;C;8.server;\n",
+        "03/14/2024 11:00:00;A;8.server;Job deleted; its dependency failed\n",
+        "03/14/2024 11:00:00;C;8.server;\n",
         pbs_end(size, "9[].server"),
         "20240314:" + pbs_end(size, "9[389].server", more="account='big lab' jobname=a;b c queue=q "),
     ]

@@ -20,8 +20,14 @@ def site(tmp_path_factory):
     """A cluster on which seven jobs have ended, the ids of the first four, and its jobcomp log."""
     jobcomp = tmp_path_factory.mktemp("slurm") / "jobcomp.log"
     settings = {"JobCompType": "jobcomp/filetxt", "JobCompLoc": str(jobcomp)}
-    with private_slurm(partitions={"main": "MaxTime=20-0"}, settings=settings) as slurm:
-        held = slurm.submit("-t5", "--hold")
+    with private_slurm(
+        partitions={"main": "MaxTime=20-0", "closed": "State=DOWN"}, settings=settings
+    ) as slurm:
+        # The JSON of 22.05 names a user only through an association.
+        slurm.run("sacctmgr", "-i", "add", "account", "lab")
+        slurm.run("sacctmgr", "-i", "add", "user", "nobody", "account=lab")
+        wait_for(lambda: "nobody" in slurm.run("scontrol", "show", "assoc_mgr").stdout, "the association")
+        waiting = slurm.submit("-t5", "-p", "closed")
         ids = [
             slurm.submit("-t5", "-n2", "-J", NAMES[0], script="sleep 2"),
             slurm.submit("-t1:00", "-n1", "-J", NAMES[1], script="sleep 2\nexit 3"),
@@ -29,7 +35,7 @@ def site(tmp_path_factory):
             slurm.submit("-t90", "-J", NAMES[3], script="sleep 2"),
         ]
         slurm.submit("-t2", "--array=3-4", "-J", NAMES[4], script="sleep 2")
-        slurm.run("scancel", str(held))
+        slurm.run("scancel", str(waiting))
 
         def all_recorded():
             states = slurm.run("sacct", "-a", "-X", "-n", "-P", "-o", "State").stdout.splitlines()

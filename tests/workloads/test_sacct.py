@@ -105,6 +105,17 @@ def test_cut_values(tmp_path):
     assert "User are cut" in said(log)
 
 
+def test_a_long_duration_that_is_cut(tmp_path):
+    jobs = [(101, "ann", "cpu", 0, 5, 900_007, 365 * 86400, 4, "COMPLETED", "relax")]
+    assert_jobs(
+        read(tmp_path, fixed_width([sacct_row(jobs[0], Elapsed="10-10:00:+", Timelimit="365-00:00+")])), jobs
+    )
+
+
+def test_a_log_without_users_is_noticed(tmp_path):
+    assert "names no users" in said(one(tmp_path, ("User",)))
+
+
 def test_a_long_duration_pushes_the_rest_of_its_line(tmp_path):
     jobs = [(101, "ann", "cpu", 0, 5, 900_000, 365 * 86400, 1234, "COMPLETED", "relax"), JOBS[1]]
     assert_jobs(read(tmp_path, fixed_width([sacct_row(job) for job in jobs])), jobs)

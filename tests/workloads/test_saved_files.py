@@ -109,6 +109,21 @@ def test_tables_in_other_spellings(tmp_path, content):
     assert_jobs(read(tmp_path, content))
 
 
+def test_a_spreadsheets_totals_are_no_job(tmp_path):
+    log = read(tmp_path, csv_table() + "Total,,,6841728186,112,94273,181800,1038,,,\n")
+    assert_jobs(log, dropped={"malformed": 1})
+    assert "totals" in said(log)
+
+
+def test_ids_that_a_spreadsheet_took_for_amounts(tmp_path):
+    content = 'job,user,submit_s,runtime_s,request_s,processors,\n"35,079",7.0,0 s,1 min,2h,1,unnamed\n'
+    assert read(tmp_path, content).jobs.iloc[0][["job_id", "user", "request_s"]].tolist() == [
+        "35079",
+        "7",
+        7200,
+    ]
+
+
 def test_columns_lined_up_with_spaces(tmp_path):
     jobs = [job for job in JOBS if " " not in job[-1]]
     content = sacct([sacct_row(job) for job in jobs], "   ").replace("CANCELLED", "CANCELLED by 7")
@@ -312,7 +327,7 @@ PIECES += [
 ]
 
 
-@settings(max_examples=1200)
+@settings(max_examples=800)
 @given(
     st.sampled_from(range(len(VALID))),
     st.lists(

@@ -170,6 +170,8 @@ def _kept(jobs: pd.DataFrame, chosen: NDArray[np.bool_]) -> tuple[pd.DataFrame, 
 
 def _doubts(jobs: pd.DataFrame) -> list[str]:
     doubts = []
+    if len(jobs) and (jobs["user"] == "").all():
+        doubts.append("it names no users, so estimates cannot learn each user's habits.")
     if len(clusters := sorted(filter(None, jobs["cluster"].unique()))) > 1:
         doubts.append(f"it mixes the clusters {', '.join(clusters[:10])}. Export one, with sacct's -M.")
     if (

@@ -115,7 +115,7 @@ class Clock:
         cleaned = plain(text)
         if cleaned in UNKNOWN:
             return math.nan, _UNIX
-        if ":" not in cleaned and (number := self._numbers.number(text)) != UNREADABLE:
+        if ":" not in cleaned and (number := self._numbers.number(text.rstrip(" s") or text)) != UNREADABLE:
             return (UNREADABLE if cleaned.endswith("+") else number), _NUMBER
         order = self._order or next((order for order, _ in self._votes.most_common(1)), None)
         try:

@@ -24,6 +24,7 @@ from coralq_workloads.readers.text import Block, Text, decode, strings
 from coralq_workloads.readers.values import flags
 
 _MAX_ROW_LINES = 1000
+_TOTALS = re.compile(rb"(grand )?(totals?|sum):?", re.IGNORECASE)
 _SEVERAL_LINES = {"submitline", "comment", "admincomment", "systemcomment", "extra"}
 _FREE_TEXT = _SEVERAL_LINES | {"jobname", "constraints", "workdir", "container", "stdin", "stdout", "stderr"}
 _COMMA_LISTS = {"nodelist", "partition", "flags"}  # Free text too, when the separator is a comma.
@@ -105,6 +106,9 @@ class _Splitter:
         texts = dict(zip(odd.tolist(), block.lines.take(odd).to_pylist() if len(odd) else (), strict=True))
         joined, held_from = self._join(texts, whole, block, more_may_follow)
         rows = np.flatnonzero(regular)
+        if len(rows) and self._is_totals(grid.line(rows[-1])):
+            self._log.reject([block.first_line + rows[-1]], "there are totals and no job")
+            rows = rows[:-1]
         columns = grid.columns(rows, self._positions)
         if mended := self._mend(joined, columns, block):
             rows = np.concatenate([rows, [place for place, _ in mended]])
@@ -146,6 +150,10 @@ class _Splitter:
         cells = len(self._cells(row)) if b'"' in row else row.count(self._separator) + 1
         short = cells < self._width + self._trailing
         return short and any(self._free[:cells]) and (begun or self._starts_row(row))
+
+    @staticmethod
+    def _is_totals(cells: list[bytes]) -> bool:
+        return b"" in cells[:-1] and bool(_TOTALS.fullmatch(next(filter(None, cells), b"")))
 
     def _starts_row(self, line: bytes) -> bool:
         cells = (line.split(None, 3) if self._layout.separator == SPACES else line.split(self._separator, 3))[

@@ -1,7 +1,7 @@
 """Cutting lines into cells at fixed places, as sacct prints them by default.
 
-sacct cuts a long name and ends it with `+`. It never cuts a long duration, which pushes the rest of its
-line to the right.
+sacct cuts a long value and ends it with `+`. Some versions let a long duration through instead, and it
+pushes the rest of its line to the right.
 """
 
 from collections.abc import Iterator, Sequence
@@ -42,6 +42,11 @@ def fixed_width_cells(text: Text, layout: Layout, log: ParsedLog) -> Iterator[Ce
                     cells, pushed, pa.array([row[at] for row in cut], pa.binary())
                 )
         cells = Cells(rows + block.first_line, {at: strings(cells) for at, cells in columns.items()})
+        # `12-00:00:+` has lost only its seconds, which a limit never has. Start and end tell a runtime's.
+        exact = {"start_s", "end_s"} <= schema.roles.keys()
+        for column in schema.roles["request_s"] + ([] if exact else schema.roles["runtime_s"]):
+            texts = cells.columns[column.at]
+            cells.columns[column.at] = pc.replace_substring_regex(texts, r"^(\d+-\d\d:\d\d):?\+$", r"\1:00")
         for role in ("user", "account", "queue", "request_s", "processors"):
             for column in schema.roles.get(role, [])[:1]:
                 if pc.any(pc.ends_with(cells.columns[column.at], "+")).as_py():

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable
+from itertools import pairwise
 
 import numpy as np
 import pyarrow as pa
@@ -47,3 +48,7 @@ class Grid:
     def start_with_digits(self, rows: NDArray[np.int64], at: int) -> bool:
         first = self._bytes[self._walls[self._first_walls[rows] + at] + 1]
         return bool(((first >= ord("0")) & (first <= ord("9"))).all())
+
+    def line(self, row: int) -> list[bytes]:
+        walls = self._walls[self._first_walls[row] : self._first_walls[row + 1] + 1].tolist()
+        return [self._data[left + 1 : right].strip() for left, right in pairwise(walls)]

@@ -75,6 +75,10 @@ def find_header(head: Mapping[int, str], options: Options) -> Layout | None:
             layout = Layout(find_schema(names, options), number + 2, spans=spans)
         elif (separator := _separator(line, known)) is not None:
             names = split_header(line, separator)
+            if not find_schema(names, options).slurm and line.rstrip().endswith(separator):
+                names += [""] * (
+                    len(split_header(below[:_LONGEST_HEADER], separator)) > len(names)
+                )  # It has no name.
             may_trail = separator != "|" or line.rstrip().endswith(separator)
             layout = Layout(find_schema(names, options), number + 1, separator, may_trail=may_trail)
         else:

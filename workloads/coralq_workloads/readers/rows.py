@@ -102,8 +102,8 @@ class _RowReader:
             # A narrow column cuts `12345678_100.batch` before its dot.
             steps = no_limit & flags(pc.ends_with(ids, "+"))
             if (raw_bytes(ids) == ord(".")).any():
-                if not no_limit.any() and _written_as_floats(ids):
-                    return cells
+                if not no_limit.any() and _respelled(ids) is not None:
+                    return cells  # No row is bare like a step, so the dots are a spreadsheet's.
                 steps |= flags(pc.match_substring_regex(ids, r"^\d[\d_+]*\."))
         self._log.skipped["step"] += int(steps.sum())
         return cells.where(~steps)
@@ -143,8 +143,6 @@ class _RowReader:
 
     def warn_of_doubts(self) -> None:
         warn = self._log.warn
-        if "user" not in self._roles:
-            warn("no column names the user, so estimates cannot learn each user's habits.")
         if self._schema.slurm and not {"state", "end_s"} & self._roles.keys():
             warn("without State or End, a job that was still running passes for a finished one.")
         if self._clock.saw_wall_clock and not self._clock.saw_seconds and self._rows >= 50:
@@ -204,8 +202,8 @@ class _RowReader:
         for other in others:
             if pc.any(lost := pc.or_(pc.equal(first, ""), pc.ends_with(first, "+"))).as_py():
                 first = pc.if_else(lost, other, first)
-        if role == "job_id" and _written_as_floats(first):
-            return pc.utf8_slice_codeunits(first, 0, -len(".0"))
+        if role in ("job_id", "user", "account") and (respelled := _respelled(first)) is not None:
+            return pc.if_else(respelled, pc.replace_substring_regex(first, r"\.0$|[., ]", ""), first)
         return labels(first)
 
     def _states(self, cells: Cells, end_s: Floats) -> pa.StringArray:
@@ -243,6 +241,9 @@ class _RowReader:
         }
 
 
-def _written_as_floats(ids: pa.StringArray) -> bool:
-    """pandas and spreadsheets turn `123` into `123.0`, which would pass for a step."""
-    return bool(ids[0].as_py().endswith(".0") and pc.all(pc.ends_with(ids, ".0")).as_py())
+def _respelled(cells: pa.StringArray) -> pa.BooleanArray | None:
+    """In a column of ids that are all numbers, those that a spreadsheet wrote as `1234.0` or `1,234`."""
+    characters = raw_bytes(cells)
+    if characters.max(initial=0) > ord("9") or characters.min(initial=255) >= ord("0"):
+        return None
+    return pc.match_substring_regex(cells, r"^(\d+\.0|\d{1,3}([., ]\d{3})+)$")
