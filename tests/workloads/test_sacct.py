@@ -210,6 +210,11 @@ def test_a_job_that_never_started(tmp_path, start, without):
     assert log.dropped == {"no_runtime": 1}
 
 
+def test_a_submission_in_1970_is_no_submission(tmp_path):
+    log = read(tmp_path, sacct([ROWS[0], sacct_row(JOBS[1], Submit="1970-01-01T01:00:00")]))
+    assert (log.epoch_s, log.dropped) == (T0, {"no_submit_time": 1})
+
+
 def test_a_requeued_job_counts_once(tmp_path):
     earlier = sacct_row(State="REQUEUED", Submit="2024-03-14T10:00:00", Elapsed="00:00:03")
     log = read(tmp_path, sacct([earlier, ROWS[0]]))

@@ -93,7 +93,8 @@ def _read_files(
                 # A folder holds a README, and PBS leaves an empty file for a quiet day.
                 if not stream.member and (stream.start or len(paths) == 1):
                     raise
-                warnings.append(f"{str(error).split('. ')[0]}, so it was skipped.")
+                cause = str(error).removeprefix(stream.name).partition(". ")[0]
+                warnings.append(f"{stream.name}{cause}, so it was skipped.")
     if not logs:
         raise CoralQError(" ".join([f"{name}: there is no job log in it.", *warnings[:3]]))
     if not any(log.batches or log.skipped.total() for log in logs):
@@ -174,10 +175,8 @@ def _doubts(jobs: pd.DataFrame) -> list[str]:
         doubts.append("it names no users, so estimates cannot learn each user's habits.")
     if len(clusters := sorted(filter(None, jobs["cluster"].unique()))) > 1:
         doubts.append(f"it mixes the clusters {', '.join(clusters[:10])}. Export one, with sacct's -M.")
-    if (
-        len(jobs) > 10
-        and ((jobs["runtime_s"] > 2 * jobs["request_s"]) & (jobs["request_s"] > 0)).mean() > 0.5
-    ):
+    far_over = (jobs["runtime_s"] > 2 * jobs["request_s"]) & (jobs["request_s"] > 0)
+    if len(jobs) > 10 and far_over.mean() > 0.5:
         doubts.append(
             "most jobs ran for over twice their request. If requests are in minutes, "
             "add --column request_s=HEADER:min."

@@ -71,6 +71,8 @@ class Clock:
 
     def read(self, cells: pa.StringArray) -> Times:
         values, wall = self._values(cells)
+        if self._serial and (never := wall & (values < DATED_FROM_S)).any():  # Slurm's zero, as 1970.
+            values[never], wall[never] = np.nan, False
         if not wall.any():
             return Times(values, values)
         self.saw_wall_clock = True

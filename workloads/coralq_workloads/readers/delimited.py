@@ -58,6 +58,8 @@ def is_filler(line: bytes, number: int, layout: Layout, log: ParsedLog) -> bool:
     """Whether a line is empty, a rule or the header again, as joined exports have it."""
     if not re.search(rb"\w", line) or line.startswith(b"```"):
         return True
+    if re.search(rb"\d", line) or layout.separator.encode() not in line:
+        return False
     names = header_names(decode(line))
     own = [normal(name) for name in layout.schema.headers]
     if names and (len(names) != len(own) or not all(map(str.startswith, own, names))):
@@ -156,9 +158,7 @@ class _Splitter:
         return b"" in cells[:-1] and bool(_TOTALS.fullmatch(next(filter(None, cells), b"")))
 
     def _starts_row(self, line: bytes) -> bool:
-        cells = (line.split(None, 3) if self._layout.separator == SPACES else line.split(self._separator, 3))[
-            :3
-        ]
+        cells = line.split(None if self._layout.separator == SPACES else self._separator, 3)[:3]
         shapes = [self._shapes.get(name, ".*") for name in self._names[: len(cells)]]
         return len(cells) > 1 and all(
             re.fullmatch(shape, decode(cell[:100]).strip(' "'))

@@ -86,7 +86,8 @@ class _RowReader:
     def __init__(self, schema: Schema, log: ParsedLog, options: Options, decimal: str | None) -> None:
         self._schema, self._roles, self._log, self._options = schema, schema.roles, log, options
         self._numbers = Numbers(decimal)
-        self._clock = Clock(find_zone(options.timezone), options.dates, self._numbers, dated=schema.slurm)
+        dated = schema.slurm and log.format != "sacct-json"
+        self._clock = Clock(find_zone(options.timezone), options.dates, self._numbers, dated=dated)
         self._rows = self._an_hour_off = self._like_serial_dates = 0
         self._processor_s = np.zeros(2)  # As requested, and as allocated.
 

@@ -71,6 +71,7 @@ def _rows(scanner: "_Scanner", log: ParsedLog) -> Iterator[tuple[int, list[str]]
 
 def _row(job: dict[str, Any]) -> list[str]:
     cells = {header: _cell(job, path) for header, path in _PATHS.items()}
+    cells |= {header: "" for header in ("Submit", "Eligible", "Start", "End") if cells[header] == "0"}
     cells["User"] = cells["User"] or _cell(job, "association.user")
     for mark, group, member in (
         ("_", "array.job_id", "array.task_id"),

@@ -167,5 +167,5 @@ def _recorded(study: Study) -> Figure:
     axes.set(xscale="log", ylim=(0, 1.02), xlabel="Wait", ylabel="Jobs that waited no longer")
     _durations_on(axes.xaxis)
     axes.yaxis.set_major_formatter(PercentFormatter(1))
-    axes.legend(loc="lower right")
+    figure.legend(loc="outside upper center", ncols=2)
     return figure

@@ -74,7 +74,8 @@ def _gain(study: Study) -> str:
     if study.control:
         alone = study.ratios(study.control, SLOWDOWN)[0]
         verb = "cuts" if alone <= 1 else "raises"
-        asides.append(f"{study.control.policy} alone {verb} it by {_share(abs(1 - alone))}")
+        change = "changes nothing" if alone == 1 else f"{verb} it by {_share(abs(1 - alone))}"
+        asides.append(f"{study.control.policy} alone {change}")
     aside = f" ({'; '.join(asides)})" if asides else ""
     return (
         f"Against EASY backfilling, {study.subject.policy} with {estimates} would {effect}{aside}, "
@@ -99,7 +100,7 @@ def _unit(seconds: float) -> str:
 
 
 def _share(share: float) -> str:
-    return "under 1%" if 0 < share < 0.005 else f"{share:,.0%}"
+    return "under 1%" if 0 < share <= 0.005 else "over 99%" if 0.995 <= share < 1 else f"{share:,.0%}"
 
 
 def _change(ratio: float) -> str:

@@ -83,7 +83,10 @@ def gantt(study: Study, width_in: float) -> Figure:
 def busy_stretch_s(study: Study) -> Floats:
     """From where the baseline's queue is longest, for as long as a chart can show its jobs."""
     baseline, edges_s = study.schedules[BASELINE], _edges_s(study)
-    begin_s = edges_s[np.argmax(_queue(baseline, edges_s))]
+    busiest = np.argmax(_queue(baseline, edges_s))
+    finer_s = np.linspace(edges_s[busiest], edges_s[busiest + 1], _POINTS + 1)
+    queue = _queue(baseline, finer_s)
+    begin_s = finer_s[np.argmax(queue >= queue.max() / 2)]  # As the queue builds up.
     starts_s = np.sort(baseline.start_s[baseline.start_s >= begin_s])
     end_s = starts_s[_GANTT_STARTS] if len(starts_s) > _GANTT_STARTS else edges_s[-1]
     shortest_s = min(4 * np.median(study.workload.clipped_runtime_s), edges_s[-1] - begin_s)
