@@ -93,6 +93,12 @@ def test_the_answer_for_a_case_worked_by_hand(three_jobs):
     assert (by_runtime.jobs, by_runtime.mean_wait_s[BASELINE]) == ([1, 2], [10_600, 1750])
 
 
+def test_a_lucky_longest_wait_is_shown_beside_the_worst(three_jobs):
+    study = study_of(three_jobs, Run("boost", "request"), repeats=2)
+    study.metrics[study.subject][1] = replace(study.metrics[study.subject][1], max_wait_s=36_000)
+    assert "(10.0 h in the worst replay)" in findings.answer(study)
+
+
 def test_a_loss_is_called_a_loss_and_a_tie_a_tie(three_jobs):
     assert "would raise the mean slowdown" in findings.answer(
         study_of(synthetic_log(500), Run("fcfs", "request"))

@@ -48,9 +48,12 @@ def answer(study: Study) -> str:
         )
     moved_s = study.schedules[study.subject].wait_s - study.schedules[BASELINE].wait_s
     later = _share((moved_s > _NOTICEABLE_S).mean())
+    longest = _move(before.max_wait_s, after.max_wait_s)
+    if (worst_s := max(study.values(study.subject, "max_wait_s"))) > 1.05 * after.max_wait_s:
+        longest += f" ({duration(worst_s)} in the worst replay)"
     costs = [
         f"{later} of jobs would start over 10 minutes later",
-        f"the longest wait would {_move(before.max_wait_s, after.max_wait_s)}",
+        f"the longest wait would {longest}",
     ]
     if before.wide_mean_wait_s is not None and after.wide_mean_wait_s is not None:
         costs.append(f"wide jobs' mean wait would {_move(before.wide_mean_wait_s, after.wide_mean_wait_s)}")
