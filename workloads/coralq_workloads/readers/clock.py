@@ -71,6 +71,8 @@ class Clock:
 
     def read(self, cells: pa.StringArray) -> Times:
         values, wall = self._values(cells)
+        if self._serial and (never := wall & (values < DATED_FROM_S)).any():  # Slurm's zero, as 1970.
+            values[never], wall[never] = np.nan, False
         if not wall.any():
             return Times(values, values)
         self.saw_wall_clock = True
@@ -115,7 +117,7 @@ class Clock:
         cleaned = plain(text)
         if cleaned in UNKNOWN:
             return math.nan, _UNIX
-        if ":" not in cleaned and (number := self._numbers.number(text)) != UNREADABLE:
+        if ":" not in cleaned and (number := self._numbers.number(text.rstrip(" s") or text)) != UNREADABLE:
             return (UNREADABLE if cleaned.endswith("+") else number), _NUMBER
         order = self._order or next((order for order, _ in self._votes.most_common(1)), None)
         try:

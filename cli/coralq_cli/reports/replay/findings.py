@@ -48,9 +48,12 @@ def answer(study: Study) -> str:
         )
     moved_s = study.schedules[study.subject].wait_s - study.schedules[BASELINE].wait_s
     later = _share((moved_s > _NOTICEABLE_S).mean())
+    longest = _move(before.max_wait_s, after.max_wait_s)
+    if (worst_s := max(study.values(study.subject, "max_wait_s"))) > 1.05 * after.max_wait_s:
+        longest += f" ({duration(worst_s)} in the worst replay)"
     costs = [
         f"{later} of jobs would start over 10 minutes later",
-        f"the longest wait would {_move(before.max_wait_s, after.max_wait_s)}",
+        f"the longest wait would {longest}",
     ]
     if before.wide_mean_wait_s is not None and after.wide_mean_wait_s is not None:
         costs.append(f"wide jobs' mean wait would {_move(before.wide_mean_wait_s, after.wide_mean_wait_s)}")
@@ -74,7 +77,8 @@ def _gain(study: Study) -> str:
     if study.control:
         alone = study.ratios(study.control, SLOWDOWN)[0]
         verb = "cuts" if alone <= 1 else "raises"
-        asides.append(f"{study.control.policy} alone {verb} it by {_share(abs(1 - alone))}")
+        change = "changes nothing" if alone == 1 else f"{verb} it by {_share(abs(1 - alone))}"
+        asides.append(f"{study.control.policy} alone {change}")
     aside = f" ({'; '.join(asides)})" if asides else ""
     return (
         f"Against EASY backfilling, {study.subject.policy} with {estimates} would {effect}{aside}, "
@@ -99,7 +103,7 @@ def _unit(seconds: float) -> str:
 
 
 def _share(share: float) -> str:
-    return "under 1%" if 0 < share < 0.005 else f"{share:,.0%}"
+    return "under 1%" if 0 < share <= 0.005 else "over 99%" if 0.995 <= share < 1 else f"{share:,.0%}"
 
 
 def _change(ratio: float) -> str:
