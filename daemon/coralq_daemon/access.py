@@ -8,6 +8,7 @@ import ipaddress
 import os
 import pwd
 import socket
+import ssl
 import sys
 from collections.abc import Collection
 from pathlib import Path
@@ -36,6 +37,20 @@ def require_protection(address: str, tls: Tls | None) -> bool:
             "Add a [tls] table to its settings, or use a Unix socket."
         )
     return not local
+
+
+def credentials(tls: Tls) -> grpc.ServerCredentials:
+    try:
+        trial = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)  # gRPC itself would not say what is wrong.
+        trial.load_cert_chain(tls.certificate, tls.key, password="")
+        trial.load_verify_locations(tls.client_ca)
+        pair = (tls.key.read_bytes(), tls.certificate.read_bytes())
+        return grpc.ssl_server_credentials([pair], tls.client_ca.read_bytes(), require_client_auth=True)
+    except OSError as error:
+        raise CoralQError(
+            f"[tls]: cannot use {tls.certificate}, {tls.key} and {tls.client_ca}: {error.strerror}. "
+            "They must be readable PEM files, and the key must fit the certificate and have no password."
+        ) from error
 
 
 def prepare_socket(path: Path) -> None:

@@ -34,21 +34,22 @@ class Batch:
     def add(self, message: pb.Event) -> None:
         kind, told = read_kind(message), message.job
         known = self._active(told.job_id)
-        ends = [end for end in self._ends_of(told.job_id) if not told.request_s or end.job.user == told.user]
-        if known is None and ends and kind != "submitted" and not told.request_s:
-            return
         same = known if known and _is_about(message, known.job) else None
-        if same is None and ends and kind == "finished" and not message.HasField("runtime_s"):
-            return  # Its runtime came from a start, which was forgotten at the first telling.
-        event = read_event(message, same.job, same.start_s) if same else read_event(message)
-        timed = told.HasField("submit_s") or message.HasField("time_s")
-        if same is None and any(self._repeats(event, timed, end) for end in ends):
+        ends = self._ends_of(told.job_id)
+        # These events lean on an active job, which was dropped when its end was first told.
+        leans = not told.request_s or (kind == "finished" and not message.HasField("runtime_s"))
+        if ends and leans and same is None and kind != "submitted":
             return
-        if kind == "finished":
-            self._finish(event, same, known, ends)
-        elif same is None:
+        event = read_event(message, same.job, same.start_s) if same else read_event(message)
+        timed = same is not None or told.HasField("submit_s") or message.HasField("time_s")
+        repeat = any(self._repeats(event, timed, end) for end in ends if end.job.user == event.job.user)
+        if kind == "finished" and not repeat:
+            self._finish(event, same, known)
+        elif kind == "finished" and same:
+            self.forget(told.job_id)
+        elif same is None and not repeat:
             self._begin(event, known)
-        elif kind == "started" and same.start_s is None:
+        elif kind == "started" and same and same.start_s is None:
             same.start_s, same.heard_s = event.time_s, self._now_s
             self.active[told.job_id] = same
             self.events.append(event._replace(job=same.job))
@@ -73,10 +74,8 @@ class Batch:
             self.submitted.append(active)
         self.events.append(event)
 
-    def _finish(self, event: Event, same: Active | None, known: Active | None, ends: list[Ended]) -> None:
+    def _finish(self, event: Event, same: Active | None, known: Active | None) -> None:
         ended = Ended(event.job, event.time_s, event.runtime_s, event.state)
-        if any(end.end_s == ended.end_s and end.job.user == ended.job.user for end in ends):
-            return
         self.ended.append(ended)
         self._ends_of(event.job.job_id).append(ended)
         if same:
@@ -92,16 +91,16 @@ class Batch:
         job = event.job
         if abs(job.submit_s - end.job.submit_s) < _SLACK_S:
             return True
+        if event.kind == "finished" and abs(event.time_s - end.end_s) < _SLACK_S:
+            return True
         if not timed:
             return end.end_s > self._now_s - _RETRY_S
         if event.kind != "finished":
             return event.time_s < end.end_s
-        if abs(event.time_s - end.end_s) < _SLACK_S:
-            return True
         same_run = abs(min(event.runtime_s, job.request_s) - min(end.runtime_s, end.job.request_s)) < _SLACK_S
         overlap = job.submit_s < end.end_s and end.job.submit_s < event.time_s
         # An export names no time zone, so an import may be some quarters of an hour off the follower.
-        shift_s = abs(job.submit_s - end.job.submit_s)
+        shift_s = abs(event.time_s - end.end_s)
         return same_run and (overlap or (shift_s <= _ZONE_SPAN_S and shift_s % _ZONE_STEP_S == 0))
 
     def _active(self, job_id: str) -> Active | None:

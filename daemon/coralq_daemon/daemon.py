@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
-from coralq_daemon.access import require_protection
+from coralq_daemon.access import credentials, require_protection
 from coralq_daemon.core import Core
 from coralq_daemon.logs import log
 from coralq_daemon.metrics import serving_metrics
@@ -30,6 +30,8 @@ def running(settings: Settings) -> Iterator[Core]:
     """Run the daemon during the block. At its end, calls in progress are finished first."""
     for address in filter(None, [*settings.addresses, settings.public_listen, settings.metrics_listen]):
         require_protection(address, settings.tls)
+    if settings.tls:
+        credentials(settings.tls)
     sys.setswitchinterval(_SWITCH_INTERVAL_S)
     with ExitStack() as stack:
         enter = stack.enter_context

@@ -7,7 +7,6 @@ from prometheus_client import REGISTRY, Counter, Histogram, start_http_server
 from prometheus_client.metrics_core import GaugeMetricFamily, Metric
 from prometheus_client.registry import Collector
 
-from coralq_daemon.access import require_protection
 from coralq_daemon.settings import Tls
 from coralq_proto.channel import split_address
 from coralq_proto.v1.runtime_pb2 import StatusResponse
@@ -65,15 +64,14 @@ def serving_metrics(address: str, tls: Tls | None, status: Callable[[], StatusRe
     host, port = split_address(address)
     if port is None:
         raise CoralQError(f"metrics_listen is {address}, but Prometheus needs HOST:PORT.")
-    protection = tls if require_protection(address, tls) else None
     try:
         server, _ = start_http_server(
             port,
             host.strip("[]"),
-            certfile=str(protection.certificate) if protection else None,
-            keyfile=str(protection.key) if protection else None,
-            client_cafile=str(protection.client_ca) if protection else None,
-            client_auth_required=protection is not None,
+            certfile=str(tls.certificate) if tls else None,
+            keyfile=str(tls.key) if tls else None,
+            client_cafile=str(tls.client_ca) if tls else None,
+            client_auth_required=tls is not None,
         )
     except OSError as error:
         raise CoralQError(

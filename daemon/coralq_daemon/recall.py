@@ -31,24 +31,24 @@ class Recall:
                     scratch.started(active.job, active.start_s)
             self._history.users.update(scratch.users)
         if known := self._history.users.get(user):
-            size = _USER_OVERHEAD_JOBS + len(known.finished.rows) + len(known.active.ids)
+            size = _USER_OVERHEAD_JOBS + len(known.finished.latest()) + len(known.active.ids)
             self._jobs += size - self._sizes.pop(user, 0)
             self._sizes[user] = size
 
     def trim(self) -> None:
         """Drop the users not needed for longest. Call it only while the store holds all that memory does."""
         while self._jobs > self._most_jobs and len(self._sizes) > 1:
-            self._drop(next(iter(self._sizes)))
+            self.drop([next(iter(self._sizes))])
 
     def reset(self, users: Iterable[str]) -> None:
         """Go back to the store for these users and for the site's latest jobs."""
-        for user in users:
-            self._drop(user)
+        self.drop(users)
         scratch = History()
         for ended in self._store.latest(memory.SITE_MEMORY):
             scratch.finished(*ended)
         self._history.site = scratch.site
 
-    def _drop(self, user: str) -> None:
-        self._history.users.pop(user, None)
-        self._jobs -= self._sizes.pop(user, 0)
+    def drop(self, users: Iterable[str]) -> None:
+        for user in users:
+            self._history.users.pop(user, None)
+            self._jobs -= self._sizes.pop(user, 0)

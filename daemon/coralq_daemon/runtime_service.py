@@ -1,5 +1,6 @@
 """The RuntimeService of `coralq.v1`."""
 
+import logging
 import time
 from collections.abc import Callable, Iterator, Sized
 from contextlib import contextmanager
@@ -9,6 +10,7 @@ import grpc
 
 from coralq_daemon import metrics
 from coralq_daemon.core import Core
+from coralq_daemon.logs import log
 from coralq_daemon.store import StoreError
 from coralq_daemon.wire import InvalidField, OverLimit, estimate_message, read_event, read_job
 from coralq_predictor import Dcoral
@@ -76,6 +78,7 @@ class RuntimeService(RuntimeServiceServicer):
     def Pause(self, request: pb.PauseRequest, context: Context) -> pb.PauseResponse:
         self._require_trust(context)
         self._core.control.pause()
+        log("paused", "No job will be changed until the daemon restarts.", logging.WARNING)
         return pb.PauseResponse()
 
     def _require_trust(self, context: Context) -> None:

@@ -1,7 +1,6 @@
 """The gRPC server: its addresses, its services, health and reflection."""
 
 import os
-import ssl
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
@@ -12,7 +11,7 @@ from grpc_health.v1 import health, health_pb2, health_pb2_grpc
 from grpc_reflection.v1alpha import reflection
 
 from coralq_daemon import coflow_service
-from coralq_daemon.access import Trust, prepare_socket, require_protection
+from coralq_daemon.access import Trust, credentials, prepare_socket, require_protection
 from coralq_daemon.core import Core
 from coralq_daemon.runtime_service import RuntimeService
 from coralq_daemon.settings import Tls
@@ -75,21 +74,7 @@ def _bind(server: grpc.Server, address: str, tls: Tls | None, mode: int) -> str:
                 server.add_insecure_port(address)
             return address
         if tls:
-            return f"{place}:{server.add_secure_port(address, _credentials(tls))}"
+            return f"{place}:{server.add_secure_port(address, credentials(tls))}"
         return f"{place}:{server.add_insecure_port(address)}"
     except (OSError, RuntimeError) as error:
         raise CoralQError(f"{address}: cannot listen there. It is in use, or not yours to use.") from error
-
-
-def _credentials(tls: Tls) -> grpc.ServerCredentials:
-    try:
-        trial = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)  # gRPC itself would not say what is wrong.
-        trial.load_cert_chain(tls.certificate, tls.key, password="")
-        trial.load_verify_locations(tls.client_ca)
-        pair = (tls.key.read_bytes(), tls.certificate.read_bytes())
-        return grpc.ssl_server_credentials([pair], tls.client_ca.read_bytes(), require_client_auth=True)
-    except OSError as error:
-        raise CoralQError(
-            f"[tls]: cannot use {tls.certificate}, {tls.key} and {tls.client_ca}: {error.strerror}. "
-            "They must be readable PEM files, and the key must fit the certificate and have no password."
-        ) from error

@@ -67,7 +67,7 @@ class Follow(_Table):
 class Retention(_Table):
     jobs: PositiveInt = 2_000_000
     age: Annotated[Duration, Field(gt=0)] | None = None
-    jobs_in_memory: PositiveInt = 1_000_000
+    jobs_in_memory: PositiveInt = 1_200_000
 
 
 class Limits(_Table):

@@ -8,7 +8,7 @@ with it; if the commit then fails, memory goes back to what the store holds.
 import threading
 import time
 from collections import deque
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from statistics import fmean
 from typing import Any
 
@@ -23,6 +23,7 @@ from coralq_proto.v1 import runtime_pb2 as pb
 from coralq_workloads.estimator import Estimate, Job
 
 _EVENTS_PER_LOCK = 64
+_EVENTS_PER_COMMIT = 1000
 _EXPIRED_PER_COMMIT = 5000
 _LONGEST_WAIT_S = 60 * 86400  # An active job that is this overdue has lost its end.
 
@@ -72,6 +73,11 @@ class Site:
             if batch.events:
                 self._record(batch)
             return len(batch.ended)
+
+    def report_many(self, messages: Sequence[pb.Event]) -> None:
+        """Record a follower's events in several commits, so that other reports can come between them."""
+        for first in range(0, len(messages), _EVENTS_PER_COMMIT):
+            self.report(messages[first : first + _EVENTS_PER_COMMIT])
 
     def active_ids(self) -> list[str]:
         with self._writing:
@@ -125,7 +131,8 @@ class Site:
         offset = calibration.offset
         self._uncommitted = True
         try:
-            for active, estimate in zip(batch.submitted, self._learn(batch), strict=True):
+            estimates, passed_over = self._learn(batch)
+            for active, estimate in zip(batch.submitted, estimates, strict=True):
                 active.estimate_s, active.upper_s = estimate.estimate_s, estimate.upper_s
             scores = [
                 Score(active.estimate_s, job.request_s, min(runtime_s, job.request_s))
@@ -143,20 +150,28 @@ class Site:
             self._uncommitted = False
         with self._memory:
             self._scores.extend(scores)
-            for user in users.intersection(self._estimator.history.users):
+            self._recall.drop(passed_over)  # An estimate may have loaded one of them before the commit.
+            for user in self._estimator.history.users.keys() & users:
                 self._recall.load(user)  # Counts what the user has gained.
             self._recall.trim()
 
-    def _learn(self, batch: Batch) -> list[Estimate]:
+    def _learn(self, batch: Batch) -> tuple[list[Estimate], set[str]]:
+        """Return the submissions' estimates, and the users who were not worth loading just to add to them."""
         self._estimator.calibration.bounds = batch.bounds
-        for user in {event.job.user for event in batch.events}:
+        submitters = {active.job.user for active in batch.submitted}
+        for user in submitters:
             with self._memory:
                 self._recall.load(user)
-        estimates = []
+        estimates, passed_over = [], set()
         for first in range(0, len(batch.events), _EVENTS_PER_LOCK):
+            events = batch.events[first : first + _EVENTS_PER_LOCK]
+            others = {event.job.user for event in events} - submitters
             with self._memory:
-                estimates += self._estimator.process(batch.events[first : first + _EVENTS_PER_LOCK])
-        return estimates
+                absent = {user for user in others if user not in self._estimator.history.users}
+                estimates += self._estimator.process(events)
+                self._recall.drop(absent)
+            passed_over |= absent
+        return estimates, passed_over
 
     def _commit(self, changes: Changes) -> None:
         try:

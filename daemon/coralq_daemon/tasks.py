@@ -12,7 +12,7 @@ from coralq_daemon.wire import OverLimit
 from coralq_slurm import RPCError
 from coralq_workloads.errors import CoralQError
 
-_SHORTEST_REST_S = 0.5
+_SHORTEST_REST_S = 1.0
 _STOP_S = 3
 
 

@@ -11,10 +11,10 @@ from pathlib import Path
 from coralq_cli.checks import Check, Setup
 from coralq_daemon.scheduler.marks import Mark
 from coralq_daemon.scheduler.modes import Cluster, why_unsafe
-from coralq_daemon.scheduler.slurm_jobs import FINAL_STATES, load_cluster
+from coralq_daemon.scheduler.slurm_jobs import FINAL_STATES, load_cluster, why_no_json
 from coralq_daemon.settings import Settings
 from coralq_slurm import RPCError, db
-from coralq_slurm.jobs import load_briefly, load_fully
+from coralq_slurm.jobs import load_briefly
 
 _COMMANDS = ("scontrol", "squeue", "sacct", "sprio", "sdiag")
 _KNOWN_VERSIONS = ((22, 5), (25, 11))
@@ -69,7 +69,7 @@ def _modes(cluster: Cluster, settings: Settings) -> Iterator[Check]:
     for mode in ("priority", "soft-limit"):
         reason = why_unsafe(mode, settings.window, cluster)
         if mode == "soft-limit" and not reason:
-            reason = _why_no_json()
+            reason = why_no_json()
         if reason:
             yield Check(f"{mode} mode", "fail" if mode == settings.mode else "skip", "Not available.", reason)
         else:
@@ -81,14 +81,6 @@ def _modes(cluster: Cluster, settings: Settings) -> Iterator[Check]:
         if left := sum(bool(mark and mark.time_min) for mark in marks):
             detail = f"{left:,} jobs have a soft limit from CoralQ, at which Slurm would now kill them."
             yield Check("soft limits", "fail", detail, "Run `coralq undo` now.")
-
-
-def _why_no_json() -> str | None:
-    try:
-        load_fully("--user=root")
-    except RPCError as error:
-        return f"It needs `squeue --json`, so install Slurm's JSON plugins. {error}"
-    return None
 
 
 def _accounting(cluster: Cluster) -> Check:

@@ -37,4 +37,4 @@ class Control:
         """Once this returns, the daemon changes no more jobs."""
         self.paused = True
         with self.changing_job:
-            log("paused", "No job will be changed until the daemon restarts.")
+            pass

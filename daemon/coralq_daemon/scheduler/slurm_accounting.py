@@ -16,7 +16,6 @@ _CURSOR = "slurm_cursor_s"
 _OVERLAP_S = 300  # Records reach the database a little after their jobs end.
 _LONGEST_SPAN_S, _SHORTEST_SPAN_S = 6 * 3600, 2 * _OVERLAP_S
 _CROWDED_ROWS = 20_000
-_EVENTS_PER_REPORT = 1000
 _SAVE_EVERY_S = 60
 _LONGEST_BACKLOG_S = 3600  # A busy controller may never show an empty queue.
 
@@ -28,6 +27,7 @@ class AccountingFollower:
         self._saved_s = core.site.note(_CURSOR)
         self._read_s: float = first_s if self._saved_s is None else self._saved_s
         self._settled_s = self._read_s  # Up to here, nothing more will appear.
+        self._delivered_s = 0.0  # When the controller last had nothing left to hand over.
         self._span_s = _SHORTEST_SPAN_S
         self._backlog_since: float | None = None
 
@@ -37,7 +37,8 @@ class AccountingFollower:
         if not cluster.has_accounting:
             return False
         now_s = time.time()
-        delivered = self._all_delivered(now_s)
+        if self._all_delivered(now_s):
+            self._delivered_s = now_s
         since_s = min(self._read_s, now_s)
         until_s = min(since_s + self._span_s, now_s)
         try:
@@ -52,8 +53,8 @@ class AccountingFollower:
         self._report(jobs)
         wider_s = self._span_s // 2 if len(jobs) > _CROWDED_ROWS else self._span_s * 2
         self._span_s = min(max(wider_s, _SHORTEST_SPAN_S), _LONGEST_SPAN_S)
-        if delivered and since_s <= self._settled_s:
-            self._settled_s = until_s
+        if since_s <= self._settled_s:
+            self._settled_s = min(until_s, max(self._settled_s, self._delivered_s))
         if self._saved_s is None or abs(self._settled_s - self._saved_s) > _SAVE_EVERY_S:
             self._core.site.save_note(_CURSOR, self._settled_s)
             self._saved_s = self._settled_s
@@ -75,7 +76,6 @@ class AccountingFollower:
         for job in sorted(jobs, key=lambda job: job.end_time or 0):
             partition = partitions.get(job.partition or "")
             limit_min = job.time_limit or (partition.max_time if partition else None)
-            if limit_min and job.end_time and job.state in FINAL_STATES and not job.array_tasks_waiting:
+            if limit_min and job.start_time and job.end_time and job.state in FINAL_STATES:
                 events.append(slurm_jobs.end(job, limit_min))
-        for first in range(0, len(events), _EVENTS_PER_REPORT):
-            self._core.site.report(events[first : first + _EVENTS_PER_REPORT])
+        self._core.site.report_many(events)

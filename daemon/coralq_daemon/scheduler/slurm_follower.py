@@ -24,7 +24,6 @@ from coralq_proto.v1 import runtime_pb2 as pb
 from coralq_slurm import Job, RPCError
 from coralq_slurm.jobs import load_briefly
 
-_EVENTS_PER_REPORT = 1000
 _GRACE_S = 600  # How long after a job leaves the queue its end may take to appear in sacct.
 _RETRY_S = 300  # How long a job that refused an update is left alone.
 _LONGEST_EDITING_S = 10  # The configuration is checked again after this much writing.
@@ -40,8 +39,10 @@ def following_slurm(core: Core) -> Iterator[None]:
             repeating("queue follower", queue.one_pass, interval_s, core.problems, core.control.wake),
             repeating("accounting follower", AccountingFollower(core).one_pass, interval_s, core.problems),
         ):
-            yield
-            core.control.pause()
+            try:
+                yield
+            finally:
+                core.control.pause()
     finally:
         if core.settings.mode == "soft-limit":
             _withdraw_at_stop()
@@ -57,6 +58,10 @@ def _withdraw_at_stop() -> None:
         writer.failures[0] = error.msg
     if writer.failures or not in_time():
         log("soft_limits_left", "Some jobs keep their soft limits. Run `coralq undo`.", logging.ERROR)
+
+
+def _stage(job: Job) -> str:
+    return "waiting" if job.state in WAITING_STATES else "ended" if job.state in FINAL_STATES else "running"
 
 
 class QueueFollower:
@@ -94,7 +99,10 @@ class QueueFollower:
         unknown = ", ".join(sorted(set(settings.partitions) - set(cluster.partitions)))
         problem = f"`partitions` names {unknown}, which Slurm does not have. Check the spelling."
         self._core.problems.set("list of partitions", problem if unknown else None)
-        return self._control.adopt(cluster, why_unsafe(settings.mode, settings.window, cluster)), None
+        reason = why_unsafe(settings.mode, settings.window, cluster)
+        if not reason and settings.mode == "soft-limit" != self._control.policy.mode:
+            reason = slurm_jobs.why_no_json()
+        return self._control.adopt(cluster, reason), None
 
     def _endangered(self, jobs: list[Job], policy: Policy) -> list[Job]:
         """The jobs that must not have a soft limit. One that is running keeps it, while the mode lasts."""
@@ -109,53 +117,47 @@ class QueueFollower:
         ]
 
     def _learn(self, jobs: list[Job], cluster: Cluster, now_s: float) -> None:
-        told, live = {}, set()
+        told, never_ran = {}, set()
         events: list[pb.Event] = []
         for job in jobs:
             if not job.time_limit or not job.submit_time:
                 continue
-            stage = (
-                "waiting"
-                if job.state in WAITING_STATES
-                else "ended"
-                if job.state in FINAL_STATES
-                else "running"
-            )
+            stage = _stage(job)
             for job_id in slurm_jobs.ids_of(job):
                 told[job_id] = (job.submit_time, stage)
-                if stage != "ended":
-                    live.add(job_id)
-                if self._told.get(job_id) != told[job_id]:
+                if stage == "ended" and not slurm_jobs.has_run(job):
+                    never_ran.add(job_id)
+                elif self._told.get(job_id) != told[job_id]:
                     events += self._events(job, job_id, stage, cluster)
         # In order of time, so that no estimate at a submission knows of what came after it.
         events.sort(key=lambda event: (event.time_s, event.kind))
-        for first in range(0, len(events), _EVENTS_PER_REPORT):
-            self._core.site.report(events[first : first + _EVENTS_PER_REPORT])
+        self._core.site.report_many(events)
         self._told, self._last_pass_s = told, now_s
-        self._forget_vanished(live, now_s)
+        live = {job_id for job_id, (_, stage) in told.items() if stage != "ended"}
+        self._forget_vanished(live, never_ran, now_s)
 
     def _events(self, job: Job, job_id: str, stage: str, cluster: Cluster) -> Iterator[pb.Event]:
-        ran = stage != "waiting" and job.allocated_nodes is not None
+        """A job that started long before it was first seen gets no estimate, and so is not scored."""
         recent = (job.submit_time or 0) >= self._last_pass_s - 1
-        if stage == "waiting" or (ran and recent):
+        if stage == "waiting" or recent:
             yield slurm_jobs.submission(job, job_id)
-        if ran and (stage == "running" or recent):
+        if stage == "running" or (stage == "ended" and recent):
             yield slurm_jobs.start(job, job_id)
-        if stage == "ended" and not ran:
-            # sacct has one row for all of an array's cancelled tasks, and none for some held jobs.
-            described = slurm_jobs.describe(job, job.time_limit or 0, job_id)
-            yield pb.Event(kind=pb.Event.FINISHED, job=described, time_s=job.end_time, runtime_s=0)
-        elif stage == "ended" and not cluster.has_accounting:
+        if stage == "ended" and not cluster.has_accounting:
             yield slurm_jobs.end(job, job.time_limit or 0)
 
-    def _forget_vanished(self, live: set[str], now_s: float) -> None:
+    def _forget_vanished(self, live: set[str], never_ran: set[str], now_s: float) -> None:
         missing = filter(_SLURM_ID.fullmatch, set(self._core.site.active_ids()) - live)
         self._missing_since = {job_id: self._missing_since.get(job_id, now_s) for job_id in missing}
-        lost = [job_id for job_id, since_s in self._missing_since.items() if now_s - since_s > _GRACE_S]
+        lost = [
+            job_id
+            for job_id, since_s in self._missing_since.items()
+            if job_id in never_ran or now_s - since_s > _GRACE_S
+        ]
         self._core.site.report([], forget=lost)
 
     def _advise(self, jobs: list[Job], policy: Policy, writer: editor.Editor) -> None:
-        now_s, busy = time.time(), set(writer.changed)
+        now_s = time.time()
         stale = [
             (job, mark)
             for job in sorted(jobs, key=lambda job: -(job.priority or 0))
@@ -170,7 +172,7 @@ class QueueFollower:
         # A job whose site factor is hidden waits, and must not use up the pass of those after it.
         stale.sort(key=lambda pair: pair[0].id not in factors)
         chosen = [job for job, _ in islice(stale, self._core.settings.follow.updates_per_pass)]
-        has_limits = policy.mode == "soft-limit" or busy or any(mark and mark.time_min for _, mark in stale)
+        has_limits = policy.mode == "soft-limit" or any(mark and mark.time_min for _, mark in stale)
         in_time = editor.until(_LONGEST_EDITING_S)
         writer.write(
             (job, self._update(job, factors.get(job.id), policy))

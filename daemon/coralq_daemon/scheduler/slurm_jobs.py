@@ -6,7 +6,8 @@ from itertools import islice
 from coralq_daemon.scheduler.modes import Cluster
 from coralq_proto.messages import STATES
 from coralq_proto.v1 import runtime_pb2 as pb
-from coralq_slurm import Job, Partitions, Reservations, controller, db
+from coralq_slurm import Job, Partitions, Reservations, RPCError, controller, db
+from coralq_slurm.jobs import load_fully
 
 FINAL_STATES = {
     "COMPLETED": "completed",
@@ -37,6 +38,15 @@ def load_cluster(with_reservations: bool = True) -> Cluster:
     return Cluster(config, partitions, reserved)
 
 
+def why_no_json() -> str | None:
+    """Only squeue's JSON shows whether a job has a `time_min` of its own."""
+    try:
+        load_fully("--user=root")
+    except RPCError as error:
+        return f"Soft limits need `squeue --json`, so install Slurm's JSON plugins. {error}"
+    return None
+
+
 def describe(job: Job | db.Job, limit_min: int, job_id: str = "") -> pb.Job:
     asked = job.requested_cpus if isinstance(job, db.Job) else None
     return pb.Job(
@@ -60,6 +70,10 @@ def ids_of(job: Job) -> Iterator[str]:
         yield controller.full_id(job)
 
 
+def has_run(job: Job) -> bool:
+    return job.state not in WAITING_STATES and bool(job.allocated_nodes or job.run_time)
+
+
 def submission(job: Job, job_id: str) -> pb.Event:
     described = describe(job, job.time_limit or 0, job_id)
     return pb.Event(kind=pb.Event.SUBMITTED, job=described, time_s=job.submit_time)
@@ -74,7 +88,7 @@ def end(job: Job | db.Job, limit_min: int) -> pb.Event:
     if isinstance(job, db.Job):
         ran, runtime_s = job.start_time is not None, job.elapsed_time
     else:
-        ran, runtime_s = job.allocated_nodes is not None, job.run_time
+        ran, runtime_s = has_run(job), job.run_time
     return pb.Event(
         kind=pb.Event.FINISHED,
         job=describe(job, limit_min, controller.full_id(job)),

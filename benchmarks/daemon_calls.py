@@ -1,0 +1,105 @@
+"""An estimate's round trip against an empty gRPC call, and 32 clients at once.
+
+python benchmarks/daemon_calls.py
+"""
+
+import multiprocessing
+import tempfile
+import time
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from multiprocessing.synchronize import Event
+
+import grpc
+import numpy as np
+
+from common import markdown
+from coralq_cli.private_daemon import private_daemon
+from coralq_proto import Client, DaemonError, Job
+from coralq_proto.channel import open_channel
+from coralq_proto.messages import job_message
+from coralq_proto.v1 import runtime_pb2 as pb
+from coralq_proto.v1.runtime_pb2_grpc import RuntimeServiceStub
+from coralq_workloads import synthetic_log
+from coralq_workloads.timeline import recorded_events
+
+ROUND_TRIPS, CLIENTS, CALLS = 20_000, 32, 100_000
+_TURN = 100  # The callers take turns, so that all meet the same noise.
+
+
+def serve_nothing(address: str, ready: Event) -> None:
+    """A server of the same kind whose one method takes and returns no bytes."""
+    server = grpc.server(ThreadPoolExecutor(24))
+    echo: grpc.RpcMethodHandler[bytes, bytes] = grpc.unary_unary_rpc_method_handler(lambda data, _: data)
+    server.add_generic_rpc_handlers([grpc.method_handlers_generic_handler("Bare", {"Empty": echo})])
+    server.add_insecure_port(address)
+    server.start()
+    ready.set()
+    server.wait_for_termination()
+
+
+def round_trips(callers: dict[str, Callable[[int], object]]) -> None:
+    times: dict[str, list[float]] = {name: [] for name in callers}
+    for first in range(0, ROUND_TRIPS, _TURN):
+        for name, call in callers.items():
+            for number in range(first, first + _TURN):
+                began = time.perf_counter()
+                call(number)
+                times[name].append((time.perf_counter() - began) * 1000)
+    empty = np.median(next(iter(times.values())))
+    rows = [
+        [name, f"{np.median(ms):.3f}", f"{np.percentile(ms, 99):.3f}", f"{np.median(ms) / empty:.2f}"]
+        for name, ms in times.items()
+    ]
+    markdown(["Call", "Median (ms)", "99th percentile (ms)", "Median ÷ empty call's"], rows)
+
+
+def crowd(address: str, jobs: list[Job]) -> None:
+    def one_client(client_number: int) -> int:
+        errors = 0
+        with Client(address) as client:
+            for number in range(client_number, CALLS, CLIENTS):
+                job = jobs[number % len(jobs)]
+                try:
+                    if number // CLIENTS % 10:
+                        client.estimate(job)
+                    else:
+                        ended = Job(job_id=f"new{number}", user=job.user, request_s=3600, processors=1)
+                        client.finished(ended, runtime_s=60)
+                except DaemonError:
+                    errors += 1
+        return errors
+
+    began = time.perf_counter()
+    with ThreadPoolExecutor(CLIENTS) as pool:
+        errors = sum(pool.map(one_client, range(CLIENTS)))
+    rate = CALLS / (time.perf_counter() - began)
+    row = [str(CLIENTS), f"{CALLS:,}", str(errors), f"{rate:,.0f}"]
+    markdown(["Clients", "Calls (a tenth are reports)", "Errors", "Calls a second"], [row])
+
+
+def main() -> None:
+    log, processes = synthetic_log(50_000), multiprocessing.get_context("spawn")
+    samples = log.jobs.tail(1000)[["user", "request_s", "processors"]].to_numpy().tolist()
+    jobs = [Job(user=user, request_s=request_s, processors=size) for user, request_s, size in samples]
+    with tempfile.TemporaryDirectory() as folder, private_daemon("--state", folder) as address:
+        bare_address, ready = f"unix:{folder}/bare.sock", processes.Event()
+        processes.Process(target=serve_nothing, args=(bare_address, ready), daemon=True).start()
+        ready.wait()
+        with Client(address) as client, open_channel(address) as own, open_channel(bare_address) as bare:
+            for events in recorded_events(log):
+                client.report(events)
+            stub, requests = RuntimeServiceStub(own), [pb.EstimateRequest(job=job_message(j)) for j in jobs]
+            empty: grpc.UnaryUnaryMultiCallable[bytes, bytes] = bare.unary_unary("/Bare/Empty")
+            round_trips(
+                {
+                    "Empty call to a bare server": lambda _: empty(b"", timeout=10),
+                    "`Estimate`": lambda n: stub.Estimate(requests[n % len(jobs)], timeout=10),
+                    "`Client.estimate`": lambda n: client.estimate(jobs[n % len(jobs)]),
+                }
+            )
+        crowd(address, jobs)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,69 @@
+"""What the Lua hook adds to sbatch, on a private Slurm 22.05. It needs root.
+
+python benchmarks/hook_sbatch.py
+"""
+
+import json
+import os
+import sys
+
+import numpy as np
+
+from common import markdown
+from coralq_cli.private_daemon import private_daemon
+from coralq_deploy.cluster import Cluster, why_unavailable
+from coralq_proto import Client, Job
+
+PAIRS = 500
+
+# Only jobs named "hooked" go through CoralQ, so the two kinds can take turns on one controller.
+_SWITCH = """
+local with_coralq = slurm_job_submit
+function slurm_job_submit(job_desc, ...)
+    return job_desc.name == "hooked" and with_coralq(job_desc, ...) or slurm.SUCCESS
+end
+"""
+# This runs inside the cluster, so that entering it is not timed.
+_TIMER = f"""
+import json, subprocess, time
+times = {{"plain": [], "hooked": []}}
+for _ in range({PAIRS}):
+    for name in times:
+        began = time.perf_counter()
+        subprocess.run(["sbatch", "--quiet", "--hold", "-t60", "-J", name, "--wrap", "true"], check=True)
+        times[name].append((time.perf_counter() - began) * 1000)
+print(json.dumps(times))
+"""
+
+
+def main() -> None:
+    if reason := why_unavailable():
+        sys.exit(f"Skipped: {reason}.")
+    with Cluster(hooks=True) as slurm:
+        with (slurm.folder / "job_submit.lua").open("a") as script:
+            script.write(_SWITCH)
+        slurm.reconfigure()
+        settings = slurm.folder / "benchmark.toml"
+        settings.write_text(
+            'scheduler = "slurm"\nmode = "priority"\n[follow]\ninterval = "1h"\ncatch_up = "0s"'
+        )
+        os.environ.update(slurm.environment)
+        with (
+            private_daemon("--config", str(settings), folder=slurm.folder) as address,
+            Client(address) as client,
+        ):
+            history = (Job(job_id=f"old{n}", user="root", request_s=3600, processors=1) for n in range(1000))
+            client.report(("finished", None, job, 100, "completed") for job in history)
+            times = json.loads(slurm.run(sys.executable, "-c", _TIMER, timeout_s=600).stdout)
+            advised = slurm.run("squeue", "--name=hooked", "--Format=admin_comment:").stdout.count("factor=")
+    plain = np.median(times["plain"])
+    rows = [
+        [name, f"{np.median(ms):.2f}", f"{np.percentile(ms, 99):.2f}", f"{np.median(ms) / plain:.3f}"]
+        for name, ms in times.items()
+    ]
+    markdown(["sbatch", "Median (ms)", "99th percentile (ms)", "Median ÷ plain"], rows)
+    print(f"{advised} of the {PAIRS} hooked jobs got a site factor.")
+
+
+if __name__ == "__main__":
+    main()

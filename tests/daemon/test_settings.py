@@ -1,0 +1,51 @@
+import re
+from pathlib import Path
+
+import pytest
+
+from coralq_daemon.settings import Settings, load_settings
+from coralq_deploy.install import write_files
+from coralq_workloads import CoralQError
+
+FIXTURES = Path(__file__).parent / "fixtures"
+
+
+def test_settings_of_version_1_load_and_flags_win():
+    settings = load_settings(FIXTURES / "settings-v1.toml", quantile=0.95, listen=None)
+    assert (settings.window, settings.follow.interval, settings.quantile) == (36 * 3600, 5, 0.95)
+    assert (settings.state, settings.tls.key) == (FIXTURES / "state", FIXTURES / "server.key")
+    assert len(settings.addresses) == 2
+
+
+def test_the_commented_file_shows_every_setting_and_the_true_defaults(tmp_path):
+    write_files(tmp_path)
+    file = tmp_path / "coralq.toml"
+    shipped = load_settings(file)
+    file.write_text(re.sub(r"^#(?=\S)", "", file.read_text(), flags=re.MULTILINE))
+    full, default = load_settings(file), Settings()
+    assert (shipped.mode, full.model_fields_set) == ("advisory", set(Settings.model_fields))
+    for table in (full.follow, full.retention, full.limits, full.tls):
+        assert table.model_fields_set == set(type(table).model_fields)
+    for name in ("follow", "limits", "window", "quantile"):
+        assert full.model_dump()[name] == default.model_dump()[name]
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ('mdoe = "priority"', "mdoe: there is no such setting"),
+        ('[limits]\nmode = "priority"', "limits.mode: there is no such setting"),
+        ('mode = "fast"', "mode: Input should be 'advisory'"),
+        ('mode = "priority"', "needs a scheduler"),
+        ("window = 48", "window: write a duration"),
+        ("quantile = nan", "quantile"),
+        ('listen = "nowhere"', "listen: write unix:PATH"),
+        ('[follow]\ninterval = "0s"', "follow.interval"),
+        ("version = 2", "Upgrade"),
+        ("mode = advisory", "line 1"),
+    ],
+)
+def test_a_mistake_is_named(tmp_path, text, message):
+    (tmp_path / "site.toml").write_text(text)
+    with pytest.raises(CoralQError, match=f"site.toml: .*{message}"):
+        load_settings(tmp_path / "site.toml")

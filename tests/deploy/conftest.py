@@ -1,0 +1,84 @@
+from contextlib import ExitStack, contextmanager
+from types import SimpleNamespace
+
+import pytest
+
+from coralq_daemon.scheduler.marks import Mark
+from coralq_deploy.cluster import SCHEDULER_PARAMETERS, wait_for
+from coralq_deploy.install import write_files
+from daemon_fixtures import Daemon
+from slurm_fixtures import private_slurm
+
+
+class Site:
+    """A private Slurm with CoralQ's hook, and a daemon that follows it."""
+
+    def __init__(self, slurm, daemon):
+        self.slurm, self.daemon = slurm, daemon
+
+    def set_hook(self, installed=True, **options):
+        """The default deadline is generous, so that a busy test machine does not look like a hung daemon."""
+        options = {"deadline_s": 2, "retry_after_s": 0, **options}
+        (self.slurm.folder / "job_submit.lua").unlink()
+        write_files(self.slurm.folder, run_folder=self.slurm.folder)
+        module = self.slurm.folder / "coralq.lua"
+        lines = "".join(f"coralq.{name} = {value}\n" for name, value in options.items())
+        module.write_text(
+            module.read_text().replace("return coralq\n", f"{lines}return coralq\n") * installed
+        )
+        self.slurm.reconfigure()
+
+    def leave_a_gap(self, partition):
+        """Half the node is free for 45 minutes, until a job that needs all of it starts."""
+        blocker = self.slurm.submit(
+            "-n4", "-t45", "--time-min=45", "-p", partition, script="sleep 2690", user="bin"
+        )
+        self.slurm.wait_for_state(blocker, "RUNNING")
+        self.slurm.submit("-n8", "-t5", "--time-min=5", "-p", partition, user="bin")
+
+    def mark(self, job):
+        return Mark.read(self.slurm.field(job, "admin_comment"))
+
+    def wait_for_mark(self, job, condition=bool):
+        return wait_for(lambda: (mark := self.mark(job)) and condition(mark) and mark, f"job {job}'s mark")
+
+    def shown(self, job, key):
+        """A field of `scontrol show job`, for jobs with plain names."""
+        words = self.slurm.run("scontrol", "show", "job", job).stdout.split()
+        return next(word.partition("=")[2] for word in words if word.startswith(f"{key}="))
+
+
+@pytest.fixture(scope="session")
+def slurm_site():
+    @contextmanager
+    def start(version, daemon_settings, **options):
+        with private_slurm(version, hooks=True, **options) as slurm:
+            follow = {"interval": "1s", "catch_up": "1h"}
+            with Daemon(
+                slurm.folder, slurm.environment, scheduler="slurm", follow=follow, **daemon_settings
+            ) as daemon:
+                site = Site(slurm, daemon)
+                site.set_hook()
+                yield site
+
+    return start
+
+
+@pytest.fixture(scope="session")
+def soft_limits(slurm_site):
+    """Slurm 24.11 with the same job of an hour in a partition with soft limits, and in one without.
+
+    The job runs for 95 s, because Slurm kills a job up to 30 s after its limit.
+    """
+    covered = ["main", "kinds", "serviced", "cut"]
+    daemon = {"mode": "soft-limit", "partitions": covered, "quantile": 0.75}
+    slurm = {"SchedulerParameters": f"{SCHEDULER_PARAMETERS},time_min_as_soft_limit"}
+    partitions = dict.fromkeys([*covered, "control"], "MaxTime=2:00:00")
+    with ExitStack() as stack:
+        site = stack.enter_context(slurm_site("24.11", daemon, settings=slurm, partitions=partitions))
+        site.daemon.wait_for_mode("soft-limit").teach("nobody", 5, count=200, name="wrap")
+        jobs = []
+        for partition in ("control", "main"):
+            site.leave_a_gap(partition)
+            jobs.append(site.slurm.submit("-t60", "-p", partition, script="sleep 95"))
+        yield SimpleNamespace(site=site, control=jobs[0], job=jobs[1], close=stack.close)

@@ -1,0 +1,230 @@
+"""CoralQ beside Slurm 22.05 with slurmdbd."""
+
+import json
+import re
+import signal
+import time
+
+import pytest
+
+from coralq_deploy.cluster import wait_for
+from coralq_proto import Job
+from coralq_workloads.readers.parsed import SACCT_FIELDS
+from daemon_fixtures import GARBAGE, impostor
+
+PRIORITY = {"mode": "priority", "partitions": ["main"]}
+
+
+@pytest.fixture(scope="module")
+def shared(slurm_site):
+    with slurm_site("22.05", PRIORITY, partitions={"main": "MaxTime=1-0", "advised": "MaxTime=1-0"}) as site:
+        yield site
+
+
+@pytest.fixture
+def site(shared):
+    """In priority mode on `main`, with the hook, and with an empty queue."""
+    daemon = shared.daemon
+    if daemon.process.poll() is not None or daemon.client.status().mode != "priority":
+        daemon.restart(**PRIORITY, scheduler="slurm")
+    shared.set_hook()
+    daemon.wait_for_mode("priority")
+    yield shared
+    for partition in ("main", "advised"):
+        shared.slurm.run("scancel", f"--partition={partition}")
+    wait_for(lambda: not shared.slurm.run("squeue", "--noheader").stdout, "an empty queue")
+
+
+def block(slurm, partition="main"):
+    job = slurm.submit("-n8", "-t600", "-p", partition, script="sleep 600", user="bin")
+    slurm.wait_for_state(job, "RUNNING")
+    return job
+
+
+def learned(daemon, user, request_s):
+    return daemon.client.estimate(Job(user=user, request_s=request_s, processors=1)).similar_jobs
+
+
+def site_factor(slurm, job):
+    def shown():
+        return re.search(rf"^{job} (\d+)", slurm.run("sprio", "--format=%i %S").stdout, re.MULTILINE)
+
+    return int(wait_for(shown, f"sprio to show job {job}")[1])
+
+
+def run_short_jobs(slurm, user, minutes, count=6):
+    jobs = [slurm.submit(f"-t{minutes}", user=user) for _ in range(count)]
+    for job in jobs:
+        slurm.wait_for_state(job, "COMPLETED")
+    return jobs
+
+
+def race(site, partition):
+    """Queue the same request for a user with long jobs, then for one with short jobs. Who starts first?"""
+    slurm, starts = site.slurm, site.slurm.work / f"starts-{time.time()}"
+    site.daemon.teach("games", 3000, name="wrap")
+    blocker = block(slurm, partition)
+    boosted = site.daemon.settings["mode"] == "priority" and partition == "main"
+    for user in ("games", "nobody"):
+        job = slurm.submit(
+            "-t60", "--exclusive", "-p", partition, script=f"umask 0; id -un >> {starts}", user=user
+        )
+        site.wait_for_mark(job, lambda mark: bool(mark.factor) == boosted)
+    slurm.run("scancel", blocker)
+    return wait_for(lambda: starts.exists() and starts.read_text().split(), "a start")[0]
+
+
+def test_a_history_of_short_jobs_moves_a_job_ahead_in_priority_mode_only(site):
+    run_short_jobs(site.slurm, "nobody", 60, count=8)
+    wait_for(lambda: learned(site.daemon, "nobody", 3600) == 8, "the follower to learn")
+    assert race(site, "main") == "nobody"
+    assert race(site, "advised") == "games"
+    site.set_hook(installed=False)
+    assert race(site, "main") == "nobody"
+    site.set_hook()
+    site.daemon.restart(mode="advisory", partitions=[]).wait_for_mode("advisory")
+    assert race(site, "main") == "games"
+
+
+def test_undo_restores_what_the_site_had_set(site, coralq):
+    slurm = site.slurm
+    block(slurm)
+    hooked = slurm.submit("-t60", "--array=1-3")
+    held = slurm.submit("-t60", "--hold")
+    assert site.mark(hooked).factor == site_factor(slurm, hooked) > 0
+
+    site.set_hook(installed=False)
+    followed = slurm.submit("-t60", "--hold", "-J", "x\nJobState=FAKE|$(id)")
+    site.wait_for_mark(followed)
+    slurm.run("scontrol", "update", f"JobId={followed}", "SiteFactor=7", "AdminComment=ours")
+    slurm.run("scontrol", "release", followed)
+    mark = site.wait_for_mark(followed, lambda mark: mark.factor)
+    assert site_factor(slurm, followed) == 7 + mark.factor
+    assert slurm.field(followed, "admin_comment") == f"ours {mark}"
+
+    result = json.loads(
+        coralq("undo", "--server", site.daemon.address, "--json", env=slurm.environment).stdout
+    )
+    assert result == {"undone_jobs": 3, "failed_jobs": 0, "daemon_paused": True}
+    site.set_hook()
+    late = slurm.submit("-t60")
+    slurm.run("scontrol", "release", held)
+    time.sleep(3)
+    assert [site_factor(slurm, job) for job in (hooked, held, followed)] == [0, 0, 7]
+    assert (site.mark(hooked), site.mark(late), slurm.field(followed, "admin_comment")) == (
+        None,
+        None,
+        "ours",
+    )
+
+
+def test_it_falls_back_loudly_when_the_cluster_changes_and_recovers(site, coralq):
+    slurm, daemon = site.slurm, site.daemon
+
+    def doctor(expect):
+        return coralq("doctor", "--config", daemon.file, env=slurm.environment, expect=expect).stdout
+
+    block(slurm)
+    job = slurm.submit("-t60")
+    assert "OK    hook:" in doctor(0)
+    slurm.reconfigure(PriorityMaxAge="1-0")
+    try:
+        site.wait_for_mark(job, lambda mark: mark.factor is None)
+        assert (daemon.client.status().mode, site_factor(slurm, job)) == ("advisory", 0)
+        assert any("PriorityMaxAge" in entry["message"] for entry in daemon.logged("problem"))
+        assert "FAIL  priority mode" in doctor(1)
+    finally:
+        slurm.reconfigure(PriorityMaxAge="7-0")
+    site.wait_for_mark(job, lambda mark: mark.factor)
+
+
+def test_soft_limit_mode_is_refused_even_with_the_option_set(site):
+    slurm, daemon = site.slurm, site.daemon
+    slurm.reconfigure(SchedulerParameters="bf_interval=2,batch_sched_delay=0,time_min_as_soft_limit")
+    daemon.restart(mode="soft-limit").wait_for_mode("advisory")
+    daemon.teach("nobody", 5)
+    block(slurm)
+    hooked = slurm.submit("-t60")
+    site.set_hook(installed=False)
+    followed = slurm.submit("-t60")
+    for job in (hooked, followed):
+        assert site.wait_for_mark(job).upper_s < 3000
+        assert (site.shown(job, "TimeMin"), site.shown(job, "TimeLimit")) == ("N/A", "01:00:00")
+    assert "has no soft limits" in daemon.client.status().problems[0]
+
+
+def test_every_submission_succeeds_whatever_has_become_of_the_daemon(site):
+    slurm, daemon = site.slurm, site.daemon
+    site.set_hook(deadline_s=0.05)
+
+    def submit_unchanged():
+        job = slurm.submit("-t77", "--hold")
+        assert (site.shown(job, "TimeLimit"), site.shown(job, "TimeMin")) == ("01:17:00", "N/A")
+        assert site.mark(job) is None
+
+    daemon.process.send_signal(signal.SIGSTOP)
+    for _ in range(5):
+        submit_unchanged()
+    daemon.stop(signal.SIGKILL)
+    for _ in range(5):
+        submit_unchanged()
+    for behave in GARBAGE.values():
+        with impostor(daemon.hook_path, behave) as requests:
+            submit_unchanged()
+            wait_for(lambda: requests, "the hook's request")
+
+
+def test_catching_up_leaves_no_gap_and_counts_nothing_twice(site, coralq):
+    slurm, daemon = site.slurm, site.daemon
+    run_short_jobs(slurm, "daemon", 33, count=3)
+    wait_for(lambda: learned(daemon, "daemon", 33 * 60) == 3, "the first jobs")
+    straddler = slurm.submit("-t33", "--hold", user="daemon")
+    wait_for(lambda: daemon.client.status().active_jobs == 1, "the held job")
+    daemon.stop(signal.SIGKILL)
+
+    slurm.run("scontrol", "release", straddler)
+    slurm.submit("-t33", "--array=1-4", "-J", "a|b", script="sleep 1", user="daemon")
+    slurm.submit("-t33", ":", "-t33", "-padvised", script="sleep 1", user="daemon")
+    slurm.run("scancel", slurm.submit("-t33", "--hold", user="daemon"))
+    sacct = ("sacct", "--noheader", "-X", "--user=daemon", "--state=CD", "-Snow-1hour", "-Enow", "-oJobID")
+    wait_for(lambda: len(slurm.run(*sacct).stdout.split()) == 10, "the jobs to be accounted")
+
+    for _ in range(2):
+        daemon.restart(signal.SIGKILL)
+        wait_for(lambda: learned(daemon, "daemon", 33 * 60) >= 10, "the jobs of the downtime")
+        time.sleep(2)
+        assert (learned(daemon, "daemon", 33 * 60), daemon.client.status().active_jobs) == (10, 0)
+
+    export = slurm.run("sacct", "-X", "-P", "--user=daemon", "-Snow-1hour", f"--format={SACCT_FIELDS}").stdout
+    imported = json.loads(coralq("import", "-", "--server", daemon.address, "--json", input=export).stdout)
+    assert imported["jobs"] >= 6  # A log's reader drops the jobs that ran for under a second.
+    assert imported["new_jobs"] == 0
+
+
+def test_ends_that_slurmdbd_hears_of_late_are_not_missed(site):
+    slurm, daemon = site.slurm, site.daemon
+    slurm.run("kill", "-KILL", (slurm.folder / "slurmdbd.pid").read_text().strip())
+    run_short_jobs(slurm, "sys", 44, count=2)
+    wait_for(lambda: "accounting follower" in "".join(daemon.client.status().problems), "the complaint")
+    assert site.mark(slurm.submit("-t60", "--hold")).factor
+    slurm.run("slurmdbd")
+    wait_for(lambda: learned(daemon, "sys", 44 * 60) == 2, "the late ends")
+    wait_for(lambda: not daemon.client.status().problems, "the recovery")
+
+
+def test_the_prolog_and_epilog_report_over_grpc_and_never_fail(site):
+    slurm, daemon = site.slurm, site.daemon
+    scripts = {name: str(slurm.folder / f"{name.lower()}_slurmctld.sh") for name in ("Prolog", "Epilog")}
+    daemon.restart(scheduler="none", mode="advisory")
+    slurm.reconfigure(**{f"{name}Slurmctld": script for name, script in scripts.items()})
+    before, done = daemon.client.status().active_jobs, slurm.work / "done"
+    job = slurm.submit("-t55", script=f"until [ -e {done} ]; do sleep 0.2; done", user="man")
+    wait_for(lambda: daemon.client.status().active_jobs == before + 1, "the start")
+    done.touch()
+    wait_for(lambda: learned(daemon, "man", 55 * 60) == 1, "the end")
+    daemon.stop(signal.SIGKILL)
+    run_short_jobs(slurm, "man", 55, count=1)
+    for script in scripts.values():
+        assert slurm.run("env", f"SLURM_JOB_ID={job}", script, check=False).returncode == 0
+        assert slurm.run(script, check=False).returncode == 0
+    slurm.reconfigure(PrologSlurmctld="/bin/true", EpilogSlurmctld="/bin/true")
