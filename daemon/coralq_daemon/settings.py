@@ -88,7 +88,7 @@ class Tls(_Table):
 
 
 class Settings(_Table):
-    version: int = VERSION
+    version: Literal[1] = 1
     listen: Annotated[tuple[Address, ...], _OneOrMore] = ()
     public_listen: Address | None = None
     metrics_listen: Address | None = None
@@ -154,8 +154,8 @@ def _read(file: Path) -> dict[str, Any]:
     except UnicodeDecodeError as error:
         raise CoralQError(f"{file}: this is not UTF-8 text. Save it as UTF-8.") from error
     except tomllib.TOMLDecodeError as error:
-        raise CoralQError(f"{file}: this is not TOML: {error}. Text needs straight quotes.") from error
-    if table.get("version", VERSION) != VERSION:
+        raise CoralQError(f"{file}: this is not TOML: {error}. Correct that line.") from error
+    if isinstance(table.get("version"), int) and table["version"] != VERSION:
         raise CoralQError(
             f"{file}: version is {table['version']!r}, and this CoralQ reads {VERSION}. Upgrade CoralQ."
         )

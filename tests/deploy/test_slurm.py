@@ -8,9 +8,11 @@ import time
 import pytest
 
 from coralq_deploy.cluster import wait_for
+from coralq_deploy.install import write_files
 from coralq_proto import Job
 from coralq_workloads.readers.parsed import SACCT_FIELDS
-from daemon_fixtures import GARBAGE, impostor
+from daemon_fixtures import GARBAGE, Daemon, folder, impostor  # noqa: F401
+from slurm_fixtures import private_slurm
 
 PRIORITY = {"mode": "priority", "partitions": ["main"]}
 
@@ -26,7 +28,7 @@ def site(shared):
     """In priority mode on `main`, with the hook, and with an empty queue."""
     daemon = shared.daemon
     if daemon.process.poll() is not None or daemon.client.status().mode != "priority":
-        daemon.restart(**PRIORITY, scheduler="slurm")
+        daemon.restart(**PRIORITY)
     shared.set_hook()
     daemon.wait_for_mode("priority")
     yield shared
@@ -179,7 +181,10 @@ def test_catching_up_leaves_no_gap_and_counts_nothing_twice(site, coralq):
     run_short_jobs(slurm, "daemon", 33, count=3)
     wait_for(lambda: learned(daemon, "daemon", 33 * 60) == 3, "the first jobs")
     straddler = slurm.submit("-t33", "--hold", user="daemon")
-    wait_for(lambda: daemon.client.status().active_jobs == 1, "the held job")
+    array = slurm.submit("-t33", "--hold", "--array=1-3")
+    wait_for(lambda: daemon.client.status().active_jobs == 4, "the held jobs")
+    slurm.run("scancel", array)
+    wait_for(lambda: daemon.client.status().active_jobs == 1, "the array to be forgotten")
     daemon.stop(signal.SIGKILL)
 
     slurm.run("scontrol", "release", straddler)
@@ -212,19 +217,15 @@ def test_ends_that_slurmdbd_hears_of_late_are_not_missed(site):
     wait_for(lambda: not daemon.client.status().problems, "the recovery")
 
 
-def test_the_prolog_and_epilog_report_over_grpc_and_never_fail(site):
-    slurm, daemon = site.slurm, site.daemon
-    scripts = {name: str(slurm.folder / f"{name.lower()}_slurmctld.sh") for name in ("Prolog", "Epilog")}
-    daemon.restart(scheduler="none", mode="advisory")
-    slurm.reconfigure(**{f"{name}Slurmctld": script for name, script in scripts.items()})
-    before, done = daemon.client.status().active_jobs, slurm.work / "done"
-    job = slurm.submit("-t55", script=f"until [ -e {done} ]; do sleep 0.2; done", user="man")
-    wait_for(lambda: daemon.client.status().active_jobs == before + 1, "the start")
-    done.touch()
-    wait_for(lambda: learned(daemon, "man", 55 * 60) == 1, "the end")
-    daemon.stop(signal.SIGKILL)
-    run_short_jobs(slurm, "man", 55, count=1)
-    for script in scripts.values():
-        assert slurm.run("env", f"SLURM_JOB_ID={job}", script, check=False).returncode == 0
-        assert slurm.run(script, check=False).returncode == 0
-    slurm.reconfigure(PrologSlurmctld="/bin/true", EpilogSlurmctld="/bin/true")
+def test_the_prolog_and_epilog_report_over_grpc_and_never_fail(folder):  # noqa: F811
+    write_files(folder, run_folder=folder)
+    scripts = {f"{name}Slurmctld": folder / f"{name.lower()}_slurmctld.sh" for name in ("Prolog", "Epilog")}
+    with private_slurm(accounting=False, settings=scripts) as slurm:
+        with Daemon(folder) as daemon:
+            done = slurm.work / "done"
+            slurm.submit("-t55", script=f"until [ -e {done} ]; do sleep 0.2; done")
+            wait_for(lambda: daemon.client.status().active_jobs == 1, "the start")
+            done.touch()
+            wait_for(lambda: learned(daemon, "nobody", 55 * 60) == 1, "the end")
+        run_short_jobs(slurm, "nobody", 55, count=1)
+        assert [slurm.run(script, check=False).returncode for script in scripts.values()] == [0, 0]

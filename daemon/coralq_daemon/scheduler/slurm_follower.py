@@ -132,6 +132,8 @@ class QueueFollower:
         # In order of time, so that no estimate at a submission knows of what came after it.
         events.sort(key=lambda event: (event.time_s, event.kind))
         self._core.site.report_many(events)
+        # Once cancelled, an array's waiting tasks show as one job with the array's id.
+        never_ran |= {job_id for job_id in self._told.keys() - told if job_id.partition("_")[0] in never_ran}
         self._told, self._last_pass_s = told, now_s
         live = {job_id for job_id, (_, stage) in told.items() if stage != "ended"}
         self._forget_vanished(live, never_ran, now_s)

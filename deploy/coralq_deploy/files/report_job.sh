@@ -1,6 +1,6 @@
 #!/bin/sh
 # Reports a job's @MOMENT@ to CoralQ over gRPC. Name it as PrologSlurmctld or EpilogSlurmctld, or call it from
-# yours. It is optional, since the daemon's follower learns the same at its next pass.
+# yours, and restart slurmctld. It is optional: the daemon's follower learns the same at its next pass.
 #
 # A failing PrologSlurmctld requeues its job, and a slow one delays it. So the client runs detached, under a
 # time limit, and this script always exits with 0 at once.
