@@ -167,7 +167,7 @@ class Cluster:
         if self.version != "22.05":
             _write(self.folder / "cgroup.conf", "CgroupPlugin=disabled\n")
         if self._hooks:
-            write_files(self.folder, run_folder=self.folder)
+            write_files(self.folder, run_folder=self.folder, slurm_conf=self.folder / "slurm.conf")
         else:
             accept = "function slurm_job_{}() return slurm.SUCCESS end\n"
             _write(self.folder / "job_submit.lua", accept.format("submit") + accept.format("modify"))

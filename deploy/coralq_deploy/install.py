@@ -19,12 +19,16 @@ _SYSTEM_PATH = ("/usr/local/bin", "/usr/bin", "/bin")
 
 
 def write_files(
-    folder: Path, scheduler: str = "slurm", run_folder: Path = Path("/run/coralq")
+    folder: Path,
+    scheduler: str = "slurm",
+    run_folder: Path = Path("/run/coralq"),
+    slurm_conf: Path | None = None,
 ) -> tuple[list[Path], list[Path]]:
     """Return the files that were written, and those that were kept because a site may have edited them."""
     folder, run_folder = folder.absolute(), run_folder.absolute()
     slurm_folder = Path(shutil.which("squeue") or "/usr/bin/squeue").parent
     paths = {"FOLDER": folder, "RUN_FOLDER": run_folder, "PYTHON": sys.executable, "SLURM": slurm_folder}
+    paths["SLURM_CONF"] = slurm_conf.absolute() if slurm_conf else "/etc/slurm/slurm.conf"
     for path in paths.values():
         # They go into Lua, Python, shell, TOML and systemd, which agree on no way to quote.
         if not re.fullmatch(r"[\w./+=,@-]+", str(path)):
@@ -36,6 +40,7 @@ def write_files(
         "PATH": ":".join(dict.fromkeys([str(slurm_folder), *_SYSTEM_PATH])),
         "SCHEDULER": scheduler,
         "USER": "slurm" if scheduler == "slurm" else "root",
+        "IF_SLURM_CONF": "" if slurm_conf else "# ",
         "IF_SLURM": "" if scheduler == "slurm" else "# ",
     }
     try:

@@ -221,6 +221,7 @@ def test_the_prolog_and_epilog_report_over_grpc_and_never_fail(folder):  # noqa:
     write_files(folder, run_folder=folder)
     scripts = {f"{name}Slurmctld": folder / f"{name.lower()}_slurmctld.sh" for name in ("Prolog", "Epilog")}
     with private_slurm(accounting=False, settings=scripts) as slurm:
+        write_files(folder, run_folder=folder, slurm_conf=slurm.folder / "slurm.conf")
         with Daemon(folder) as daemon:
             done = slurm.work / "done"
             slurm.submit("-t55", script=f"until [ -e {done} ]; do sleep 0.2; done")

@@ -21,6 +21,10 @@ def deploy(
     run_folder: Annotated[
         Path, typer.Option(metavar="DIR", help="Where the daemon's sockets will be.")
     ] = Path("/run/coralq"),
+    slurm_conf: Annotated[
+        Path | None,
+        typer.Option(metavar="FILE", envvar="SLURM_CONF", help="slurm.conf, if it is not in Slurm's usual place."),
+    ] = None,
     as_json: Json = False,
 ) -> None:
     """Write the hooks, a systemd unit and a commented settings file. Nothing is turned on.
@@ -31,7 +35,7 @@ def deploy(
     """
     from coralq_deploy.install import write_files
 
-    written, kept = write_files(folder, scheduler.value, run_folder)
+    written, kept = write_files(folder, scheduler.value, run_folder, slurm_conf)
     if as_json:
         print_json({"written": list(map(str, written)), "kept": list(map(str, kept))})
         return

@@ -6,6 +6,7 @@
 # time limit, and this script always exits with 0 at once.
 
 export PATH="@PATH@"
+@IF_SLURM_CONF@export SLURM_CONF="@SLURM_CONF@"
 export CORALQ_SERVER="unix:@RUN_FOLDER@/coralq.sock"
 setsid --fork timeout --signal=KILL 30 \
     "@PYTHON@" -m coralq_daemon.scheduler.report_job @MOMENT@ "${SLURM_JOB_ID:-}" </dev/null >/dev/null 2>&1
