@@ -35,7 +35,7 @@ class Batch:
         kind, told = read_kind(message), message.job
         known = self._active(told.job_id)
         same = known if known and _is_about(message, known.job) else None
-        ends = self._ends_of(told.job_id)
+        ends = [end for end in self._ends_of(told.job_id) if not told.request_s or end.job.user == told.user]
         # These events lean on an active job, which was dropped when its end was first told.
         leans = not told.request_s or (kind == "finished" and not message.HasField("runtime_s"))
         if ends and leans and same is None and kind != "submitted":

@@ -95,6 +95,7 @@ def test_a_mode_covers_a_job_only_in_all_its_partitions():
         ({"deadline": NOW + 600}, "deadline"),
         ({"time_limit": 61, "partition": "main,short"}, "above-max-time"),
         ({"time_limit": 270, "partition": "serviced"}, "reservation"),
+        ({"state_reason": "QOSMaxWallDurationPerJobLimit"}, "above-max-time"),
         ({"reservation": "course"}, "reservation"),
         ({"time_limit": 5}, "no-gain"),
     ],

@@ -120,6 +120,20 @@ def test_undo_restores_what_the_site_had_set(site, coralq):
     )
 
 
+def test_undo_without_the_right_to_change_jobs_says_so(site, coralq, tmp_path):
+    slurm = site.slurm
+    job = slurm.submit("-t60", "--hold")
+    as_games = "setpriv --reuid=games --regid=nogroup --clear-groups /usr/bin/scontrol"
+    (tmp_path / "scontrol").write_text(
+        (slurm.folder / "bin/scontrol").read_text().replace("/usr/bin/scontrol", as_games)
+    )
+    (tmp_path / "scontrol").chmod(0o755)
+    environment = slurm.environment | {"PATH": f"{tmp_path}:{slurm.environment['PATH']}"}
+    done = coralq("undo", "--server", f"unix:{tmp_path}/none", env=environment, expect=2)
+    assert "as root or SlurmUser" in done.stderr
+    assert site.mark(job).factor
+
+
 def test_it_falls_back_loudly_when_the_cluster_changes_and_recovers(site, coralq):
     slurm, daemon = site.slurm, site.daemon
 

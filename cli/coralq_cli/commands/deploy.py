@@ -23,7 +23,9 @@ def deploy(
     ] = Path("/run/coralq"),
     slurm_conf: Annotated[
         Path | None,
-        typer.Option(metavar="FILE", envvar="SLURM_CONF", help="slurm.conf, if it is not in Slurm's usual place."),
+        typer.Option(
+            metavar="FILE", envvar="SLURM_CONF", help="slurm.conf, if it is not in Slurm's usual place."
+        ),
     ] = None,
     as_json: Json = False,
 ) -> None:

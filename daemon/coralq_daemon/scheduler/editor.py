@@ -67,20 +67,14 @@ def soft_limit_withdrawals(jobs: Iterable[Job], cluster: Cluster) -> Iterator[tu
     On a cluster that has lost its soft limits, a job that has just started may have had its real limit cut.
     """
     lost = bool(cluster.config) and not cluster.has_soft_limits
-    marked = [
-        (
-            not (lost and updates.was_cut(job, mark)),
-            job.state not in WAITING_STATES,
-            -(job.priority or 0),
-            job.id,
-            job,
-        )
-        for job in jobs
-        if job.state not in FINAL_STATES
-        and (mark := Mark.read(job.admin_comment))
-        and mark.time_min is not None
-    ]
-    for job in in_full(job for *_, job in sorted(marked)):
+    marks = ((job, Mark.read(job.admin_comment)) for job in jobs if job.state not in FINAL_STATES)
+    marked = [(job, mark) for job, mark in marks if mark and mark.time_min is not None]
+
+    def urgency(pair: tuple[Job, Mark]) -> tuple[bool, bool, int]:
+        job, mark = pair
+        return lost and updates.was_cut(job, mark), job.state in WAITING_STATES, job.priority or 0
+
+    for job in in_full(job for job, _ in sorted(marked, key=urgency, reverse=True)):
         yield job, updates.withdraw_soft_limit(job, restore_limit=lost)
 
 

@@ -138,6 +138,8 @@ class Policy:
             return "deadline"  # Its limit would be cut to fit the deadline.
         if limit_min is None:
             return "no-limit"  # It would outlive MaxTime.
+        if "MaxWall" in (job.state_reason or ""):
+            return "above-max-time"  # Of its QOS or its association.
         if job.reservation:
             return "reservation"
         latest_end_s = now_s + limit_min * 60 + _RESERVATION_MARGIN_S

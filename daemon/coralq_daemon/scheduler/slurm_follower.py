@@ -93,26 +93,25 @@ class QueueFollower:
         try:
             cluster = slurm_jobs.load_cluster(with_reservations=settings.mode == "soft-limit")
         except RPCError as error:
-            return self._control.adopt(
-                Cluster(), f"Slurm's configuration cannot be confirmed: {error}"
-            ), error
+            doubt = f"Slurm's configuration cannot be confirmed: {error}"
+            return self._control.adopt(Cluster(), doubt), error
         unknown = ", ".join(sorted(set(settings.partitions) - set(cluster.partitions)))
         problem = f"`partitions` names {unknown}, which Slurm does not have. Check the spelling."
         self._core.problems.set("list of partitions", problem if unknown else None)
         reason = why_unsafe(settings.mode, settings.window, cluster)
-        if not reason and settings.mode == "soft-limit" != self._control.policy.mode:
+        if not reason and settings.mode == "soft-limit" and self._control.policy.mode == "advisory":
             reason = slurm_jobs.why_no_json()
         return self._control.adopt(cluster, reason), None
 
     def _endangered(self, jobs: list[Job], policy: Policy) -> list[Job]:
         """The jobs that must not have a soft limit. One that is running keeps it, while the mode lasts."""
-        now_s = time.time()
+        now_s, mode_lost = time.time(), policy.mode != "soft-limit" and bool(policy.cluster.config)
         return [
             job
             for job in jobs
             if (mark := Mark.read(job.admin_comment))
             and mark.time_min is not None
-            and (job.state in WAITING_STATES or policy.mode != "soft-limit")
+            and (job.state in WAITING_STATES or mode_lost)
             and updates.hazard(job, mark, policy, now_s)
         ]
 
@@ -172,7 +171,7 @@ class QueueFollower:
         has_factors = policy.mode == "priority" or any(mark and mark.factor is not None for _, mark in stale)
         factors = editor.site_factors() if has_factors else {}
         # A job whose site factor is hidden waits, and must not use up the pass of those after it.
-        stale.sort(key=lambda pair: pair[0].id not in factors)
+        stale.sort(key=lambda pair: pair[0].id not in factors and pair[1] is not None)
         chosen = [job for job, _ in islice(stale, self._core.settings.follow.updates_per_pass)]
         has_limits = policy.mode == "soft-limit" or any(mark and mark.time_min for _, mark in stale)
         in_time = editor.until(_LONGEST_EDITING_S)

@@ -21,7 +21,7 @@ FINAL_STATES = {
     "OUT_OF_MEMORY": "failed",
 }
 WAITING_STATES = frozenset({"PENDING", "REQUEUED", "REQUEUE_HOLD", "SPECIAL_EXIT", "RESV_DEL_HOLD"})
-_TRACKED_TASKS = 1000  # Of an array's waiting tasks. The others are learned as they start.
+_TRACKED_TASKS = 256  # Of an array's waiting tasks. The others are learned as they move up.
 _LONGEST_TEXT = 1024
 
 

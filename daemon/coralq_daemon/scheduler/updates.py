@@ -57,10 +57,11 @@ def advise(
             return {}  # Its site factor cannot be read yet, and it has its estimate.
     elif mode == "soft-limit":
         minutes = soft_limit_minutes(estimate.upper_s, job.time_limit or 0)
-        own = job.time_limit_min not in (None, old.time_min)
-        reason = hazard(job, old, policy, now_s) or (
-            "own-time-min" if own else None if minutes else "no-gain"
-        )
+        reason = hazard(job, old, policy, now_s)
+        if not reason and job.time_limit_min not in (None, old.time_min):
+            reason = "own-time-min"
+        elif not reason and not minutes:
+            reason = "no-gain"
         mark = replace(mark, skipped=reason, time_min=None if reason else minutes)
         if not reason:
             update["time_limit_min"] = minutes
