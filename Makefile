@@ -38,5 +38,5 @@ $(VENV)/.runtime: pyproject.toml constraints.txt | $(BIN)/python
 	touch $@
 
 $(VENV)/.development: pyproject.toml constraints.txt | $(BIN)/python
-	$(INSTALL) '.[train,emulation,dev]'
+	$(INSTALL) '.[train,emulation,cluster,dev]'
 	touch $@ $(VENV)/.runtime

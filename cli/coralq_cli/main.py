@@ -20,6 +20,7 @@ from coralq_cli.commands import (
     replay,
     serve,
     status,
+    sweep,
     train,
     transfer,
     tune,
@@ -42,6 +43,7 @@ app.command()(evaluate.evaluate)
 app.command()(tune.tune)
 app.command()(train.train)
 app.command()(transfer.transfer)
+app.command()(sweep.sweep)
 app.command()(convert.convert)
 app.command()(fetch.fetch)
 app.command()(generate.generate)

@@ -1,0 +1,161 @@
+"""The sweep file, and the cells that it stands for."""
+
+import hashlib
+import json
+import tomllib
+from collections.abc import Iterator, Sequence
+from functools import cache
+from importlib.metadata import version
+from itertools import product
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+from pydantic import BaseModel, ConfigDict, Field, ValidationError
+
+from coralq_cli.sweep.cell import MODEL_FOLDER, Cell
+from coralq_workloads.errors import CoralQError
+
+Names = Annotated[list[str], Field(min_length=1)]
+Seeds = Annotated[list[Annotated[int, Field(ge=0)]], Field(min_length=1)]
+Value = bool | int | float | str
+Draft = tuple[dict[str, Any], list[list[str]], Sequence[str]]  # A cell's labels, commands and input files.
+
+# The grid sets these itself, or every cell would write the same file.
+_RESERVED = {"json", "policy", "estimator", "seed", "jitter", "out", "schedule", "report", "cct"}
+
+
+class _Table(BaseModel):
+    model_config = ConfigDict(extra="forbid", strict=True)
+
+
+class _Section(_Table):
+    options: dict[str, Value | Annotated[list[Value], Field(min_length=1)]] = {}
+
+    def _flag_sets(self) -> Iterator[tuple[dict[str, Value], list[str]]]:
+        """Each combination of the options, as labels and as flags. A list is one more axis of the grid."""
+        axes = [values if isinstance(values, list) else [values] for values in self.options.values()]
+        for values in product(*axes):
+            chosen = dict(zip(self.options, values, strict=True))
+            yield chosen, [_flag(name.replace("_", "-"), value) for name, value in chosen.items()]
+
+
+def _flag(name: str, value: Value) -> str:
+    return f"--{'no-' * (not value)}{name}" if isinstance(value, bool) else f"--{name}={value}"
+
+
+class _Replay(_Section):
+    logs: Names
+    policies: Names = ["easy"]
+    estimators: Names = ["request"]
+    seeds: Seeds = [0]
+
+    def drafts(self) -> Iterator[Draft]:
+        axes = product(self.logs, self._flag_sets(), self.policies, self.estimators, self.seeds)
+        for log, (options, flags), policy, estimator, seed in axes:
+            labels = {"input": log, "policy": policy, "estimator": estimator, "seed": seed}
+            own = [f"--policy={policy}", f"--estimator={estimator}", f"--jitter={seed}"]
+            yield labels | options, [["replay", *own, *flags, "--json", "--", log]], [log]
+
+
+class _Coflow(_Section):
+    traces: Names
+    policies: Names
+
+    def drafts(self) -> Iterator[Draft]:
+        for trace, (options, flags), policy in product(self.traces, self._flag_sets(), self.policies):
+            command = ["coflow", "simulate", f"--policy={policy}", *flags, "--json", "--", trace]
+            yield {"input": trace, "policy": policy, **options}, [command], [trace]
+
+
+class _Train(_Section):
+    logs: list[str] = []
+    evaluate: Names
+    seeds: Seeds = [0]
+
+    def drafts(self) -> Iterator[Draft]:
+        for (options, flags), seed in product(self._flag_sets(), self.seeds):
+            commands = [["train", f"--out={MODEL_FOLDER}", f"--seed={seed}", *flags, "--json", "--", *self.logs]]
+            commands += [["evaluate", f"--model={MODEL_FOLDER}", "--json", "--", log] for log in self.evaluate]
+            labels = {"input": " ".join(self.logs), "estimator": "dcoral", "seed": seed}
+            yield labels | options, commands, [*self.logs, *self.evaluate]
+
+
+class _CoflowTrain(_Section):
+    traces: list[str] = []
+    seeds: Seeds = [0]
+
+    def drafts(self) -> Iterator[Draft]:
+        for (options, flags), seed in product(self._flag_sets(), self.seeds):
+            own = [f"--out={MODEL_FOLDER}", f"--seed={seed}", "--resume"]
+            command = ["coflow", "train", *own, *flags, "--json", "--", *self.traces]
+            yield {"input": " ".join(self.traces), "policy": "mdrl", "seed": seed} | options, [command], self.traces
+
+
+class SlurmSettings(_Table):
+    time: str = "1h"
+    partition: str | None = None
+    account: str | None = None
+    qos: str | None = None
+    mem: str | None = None
+
+
+class Grid(_Table):
+    version: Literal[1] = 1
+    replay: list[_Replay] = []
+    coflow: list[_Coflow] = []
+    train: list[_Train] = []
+    coflow_train: list[_CoflowTrain] = []
+    slurm: SlurmSettings = SlurmSettings()
+
+
+def read_grid(path: Path) -> Grid:
+    try:
+        content = path.read_bytes()
+        wide = content.startswith((b"\xff\xfe", b"\xfe\xff"))
+        fields = tomllib.loads(content.decode("utf-16" if wide else "utf-8-sig"))
+    except OSError as error:
+        raise CoralQError(f"{path}: cannot read it: {error.strerror}. Check the path.") from error
+    except (ValueError, RecursionError) as error:
+        raise CoralQError(f"{path}: this is not TOML: {error}.") from error
+    for kind in _KINDS:  # [replay] means the same as one [[replay]].
+        if isinstance(fields.get(kind), dict):
+            fields[kind] = [fields[kind]]
+    try:
+        return Grid.model_validate(fields)
+    except ValidationError as error:
+        first = error.errors()[0]
+        place = ".".join(str(part + 1 if isinstance(part, int) else part) for part in first["loc"])
+        raise CoralQError(f"{path}: {place}: {first['msg']}. See `coralq sweep --help`.") from error
+
+
+_KINDS = ("replay", "coflow", "train", "coflow_train")
+
+
+def cells_of(grid: Grid, path: Path, out: Path) -> list[Cell]:
+    """A cell is named by its commands and its files' content, so a changed one is run again."""
+    base, cells = path.resolve().parent, {}
+    digest = cache(lambda name: _digest(base / name))
+    for kind in _KINDS:
+        for section in getattr(grid, kind):
+            if reserved := _RESERVED.intersection(section.options):
+                raise CoralQError(f"{path}: {kind}.options: a sweep cannot set {min(reserved)}. Remove it.")
+            for labels, commands, inputs in section.drafts():
+                files = [*inputs, *(str(labels[key]) for key in ("model", "target") if key in labels)]
+                files += [value for value in labels.values() if str(value).endswith(".json")]
+                try:
+                    identity = json.dumps([version("coralq"), commands, [digest(name) for name in files]])
+                except OSError as error:
+                    raise CoralQError(f"{path}: cannot read {error.filename}: {error.strerror}.") from error
+                name = hashlib.sha256(identity.encode()).hexdigest()[:16]
+                cells[name] = Cell({"kind": kind, **labels}, commands, base, out.resolve() / "cells" / name)
+    if not cells:
+        raise CoralQError(f"{path}: there is nothing to run. Add one of the tables {', '.join(_KINDS)}.")
+    return list(cells.values())
+
+
+def _digest(path: Path) -> list[str]:
+    digests = []
+    for file in sorted(each for each in path.rglob("*") if each.is_file()) if path.is_dir() else [path]:
+        with file.open("rb") as content:
+            digests.append(hashlib.file_digest(content, "sha256").hexdigest())
+    return digests

@@ -1,0 +1,35 @@
+"""The sweep's one table: a row for each run, with its labels and then its figures."""
+
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+from coralq_cli.sweep.cell import Cell
+
+_CAVEATS = ("synthetic", "trained_on_log")
+
+
+def rows_of(cells: Sequence[Cell]) -> list[dict[str, Any]]:
+    rows = []
+    for cell in cells:
+        head = {"cell": cell.folder.name, "status": "done" if cell.finished else "failed", **cell.labels}
+        if cell.finished:
+            rows += [head | _scalars(figures) | head for figures in _figures(cell)]
+        else:
+            rows.append(head | {"error": cell.error_file.read_text(encoding="utf-8")})
+    return rows
+
+
+def _figures(cell: Cell) -> Iterator[dict[str, Any]]:
+    for output in cell.outputs():
+        caveats = {key: output[key] for key in _CAVEATS if key in output}
+        if "runs" in output:
+            run = next(each for each in output["runs"] if each["policy"] == cell.labels["policy"])
+            yield {key: run[key] for key in run if not key.startswith("normalised_")} | caveats
+        elif "estimators" in output:
+            yield {"evaluated_on": output["log"], **output["estimators"]["dcoral"], **caveats}
+        elif cell.labels["kind"] == "coflow_train":
+            yield {key: value for key, value in output.items() if key != "model"}
+
+
+def _scalars(figures: dict[str, Any]) -> dict[str, Any]:
+    return {key: value for key, value in figures.items() if not isinstance(value, list | dict)}

@@ -1,0 +1,110 @@
+import json
+import os
+import signal
+import subprocess
+import sys
+
+import pandas as pd
+import pytest
+from slurm_fixtures import private_slurm
+
+from coralq_cli.sweep.grid import cells_of, read_grid
+from coralq_deploy.cluster import wait_for
+from coralq_emulation import format_trace, heavy_tailed_trace
+from coralq_workloads import CoralQError, synthetic_log, write_swf
+
+GRID = """
+version = 1
+
+[[replay]]
+logs = ["=site.swf", "broken.swf"]
+policies = ["boost"]
+estimators = ["last-two"]
+seeds = [0, 1]
+options = { window = "12h" }
+
+[coflow]
+traces = ["trace.txt"]
+policies = ["aalo"]
+"""
+
+
+@pytest.fixture(scope="module")
+def grid(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("sweep")
+    write_swf(synthetic_log(400), folder / "=site.swf")
+    (folder / "broken.swf").touch()
+    (folder / "trace.txt").write_text(format_trace(heavy_tailed_trace(seed=1, ports=10, coflows=20)))
+    (folder / "grid.toml").write_text(GRID)
+    return folder / "grid.toml"
+
+
+@pytest.fixture(scope="module")
+def table(coralq, grid):
+    assert "the file is empty" in coralq("sweep", grid, expect=1).stderr
+    return grid.parent / "grid-results" / "results.csv"
+
+
+def test_a_failed_cell_is_reported_and_costs_no_other(table):
+    rows = pd.read_csv(table)
+    assert rows["status"].tolist() == ["done", "done", "failed", "failed", "done"]
+    assert rows["input"][0] == "'=site.swf" and "empty" in rows["error"][2]
+    assert rows["mean_wait_s"][:2].nunique() == 2 and rows["mean_cct_s"][4] > 0
+
+
+def test_a_killed_sweep_resumes_to_the_same_table(coralq, grid, table, tmp_path):
+    command = [sys.executable, "-m", "coralq_cli", "sweep", grid, "--out", tmp_path, "--jobs", "1"]
+    with subprocess.Popen(command, start_new_session=True) as sweep:
+        try:
+            wait_for(lambda: list(tmp_path.glob("cells/*/result.json")), "the first cell")
+        finally:
+            os.killpg(sweep.pid, signal.SIGKILL)
+    finished = {path: path.stat().st_mtime_ns for path in tmp_path.glob("cells/*/result.json")}
+    result = json.loads(coralq("sweep", grid, "--out", tmp_path, "--json", expect=1).stdout)
+    assert result["reused"] == len(finished) < 3
+    assert finished == {path: path.stat().st_mtime_ns for path in finished}
+    assert (tmp_path / "results.csv").read_text() == table.read_text()
+
+
+def test_a_slurm_array_gives_the_same_table(coralq, grid, table, tmp_path):
+    with private_slurm() as slurm:
+        coralq("sweep", grid, "--out", tmp_path, "--slurm", expect=1, env=os.environ | slurm.environment)
+    assert len(list(tmp_path.glob("slurm/*_*_log.out"))) == 5
+    assert (tmp_path / "results.csv").read_text() == table.read_text()
+
+
+def test_training_seeds_are_trained_and_scored(coralq, grid, tmp_path):
+    text = '[[train]]\nlogs = ["=site.swf"]\nevaluate = ["=site.swf"]\nseeds = [1, 2]\noptions.steps = 20'
+    grid.with_name("train.toml").write_text(text)
+    rows = json.loads(coralq("sweep", grid.with_name("train.toml"), "--out", tmp_path, "--json").stdout)["rows"]
+    assert [(row["seed"], row["trained_on_log"]) for row in rows] == [(1, True), (2, True)]
+    assert rows[0]["mae_s"] != rows[1]["mae_s"]
+
+
+def names(path):
+    return [cell.folder.name for cell in cells_of(read_grid(path), path, path.parent)]
+
+
+def test_a_cell_changes_with_its_file_and_a_list_of_options_is_an_axis(tmp_path):
+    (tmp_path / "grid.toml").write_text('[[replay]]\nlogs = ["log"]\noptions.window = ["1h", "2h"]')
+    (tmp_path / "log").write_text("one")
+    before = names(tmp_path / "grid.toml")
+    (tmp_path / "log").write_text("two")
+    assert len({*before, *names(tmp_path / "grid.toml")}) == 4
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("", "nothing to run"),
+        ("[[replay", "not TOML"),
+        ("version = 2", "version"),
+        ('[[replay]]\nlogs = ["absent"]', "cannot read .*absent"),
+        ('[[replay]]\nlogs = ["grid.toml"]\npolicy = ["easy"]', "replay.1.policy"),
+        ('[[replay]]\nlogs = ["grid.toml"]\noptions.report = "x"', "cannot set report"),
+    ],
+)
+def test_a_bad_grid_is_refused_with_the_place(tmp_path, text, message):
+    (tmp_path / "grid.toml").write_text(text)
+    with pytest.raises(CoralQError, match=message):
+        names(tmp_path / "grid.toml")
