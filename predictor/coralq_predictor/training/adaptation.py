@@ -10,6 +10,7 @@ from coralq_predictor.model import Model
 from coralq_predictor.training import model_files
 from coralq_predictor.training.examples import Examples, require_enough, spread, unlabelled_features
 from coralq_predictor.training.fit import Progress, fit
+from coralq_predictor.training.network import Network
 from coralq_predictor.training.settings import Settings
 from coralq_predictor.training.validation import Validation, validate
 from coralq_workloads.errors import CoralQError
@@ -18,8 +19,9 @@ from coralq_workloads.table import Workload
 FEWEST_JOBS = 500
 CORAL_WEIGHTS = (0.0, 0.1, 1.0, 10.0)
 _VALIDATION_SHARE = 0.2
+_MAE_NOISE = 0.02  # A few bursts of long jobs decide the MAE, so it is far noisier than the loss.
 _EPOCHS, _MOST_STEPS = 8, 600
-_RECIPE = Settings(batch_size=256, learning_rate=5e-4)
+_RECIPE = Settings(batch_size=256, learning_rate=3e-4)
 
 
 @dataclass(frozen=True)
@@ -46,7 +48,9 @@ def adapt(
 
     The last fifth of the finished jobs validates. Training takes the jobs that had ended before the first of
     those was submitted, and alignment also takes those that had not, or never did. To win, a candidate needs
-    a lower loss than the starting model, and no larger MAE. With no finished job, nothing can win.
+    a lower loss than the starting model, and an MAE at most 2% larger. The winner is then trained once more,
+    with the validation jobs too, because the latest say most about the next. With no finished job, nothing
+    can win.
     """
     start = start or Model()
     model_files.check_folder(Path(out))
@@ -68,29 +72,31 @@ def adapt(
 
     steps = steps or min(_EPOCHS * len(training) // _RECIPE.batch_size + 1, _MOST_STEPS)
     before = validate(model_files.load_network(start), validation)
-    networks, candidates = {}, {}
+    candidates: dict[float, Validation] = {}
 
     def show(step: int, _: int) -> None:
         if progress:
-            progress(len(candidates) * steps + step, len(CORAL_WEIGHTS) * steps)
+            progress(len(candidates) * steps + step, (len(CORAL_WEIGHTS) + 1) * steps)
+
+    def fine_tuned(examples: Examples, weight: float) -> Network:
+        settings = replace(_RECIPE, steps=steps, coral_weight=weight, seed=seed)
+        return fit([examples], unlabelled, settings, model_files.load_network(start), show)
 
     for weight in CORAL_WEIGHTS:
-        settings = replace(_RECIPE, steps=steps, coral_weight=weight, seed=seed)
-        networks[weight] = fit([training], unlabelled, settings, model_files.load_network(start), show)
-        candidates[weight] = validate(networks[weight], validation)
-    best = min(
-        candidates, key=lambda weight: (not _wins(candidates[weight], before), candidates[weight].loss)
-    )
+        candidates[weight] = validate(fine_tuned(training, weight), validation)
+    best = min(candidates, key=lambda each: (not _wins(candidates[each], before), candidates[each].loss))
     kept = _wins(candidates[best], before)
     if kept:
-        logs = [*start.card.training_logs, TrainingLog.of(target.head(split))]
+        network = fine_tuned(Examples.joined([training, validation]), best)
+        logs = [*start.card.training_logs, TrainingLog.of(target)]
         facts = {"from": start.id, "steps": steps, "coral_weight": best, "seed": seed}
         facts |= {"before": asdict(before), "after": asdict(candidates[best])}
-        model = model_files.save(networks[best], Path(out), logs, start.card.settings | {"adaptation": facts})
+        model = model_files.save(network, Path(out), logs, start.card.settings | {"adaptation": facts})
     else:
         model = model_files.copy(start, Path(out))
+    show(steps, steps)
     return Adaptation(model, kept, len(training), len(validation), before, candidates, best)
 
 
 def _wins(candidate: Validation, before: Validation) -> bool:
-    return candidate.loss < before.loss and candidate.mae_s <= before.mae_s
+    return candidate.loss < before.loss and candidate.mae_s <= (1 + _MAE_NOISE) * before.mae_s
