@@ -105,6 +105,17 @@ def test_cut_values(tmp_path):
     assert "User are cut" in said(log)
 
 
+def test_a_long_duration_that_is_cut(tmp_path):
+    jobs = [(101, "ann", "cpu", 0, 5, 900_007, 365 * 86400, 4, "COMPLETED", "relax")]
+    assert_jobs(
+        read(tmp_path, fixed_width([sacct_row(jobs[0], Elapsed="10-10:00:+", Timelimit="365-00:00+")])), jobs
+    )
+
+
+def test_a_log_without_users_is_noticed(tmp_path):
+    assert "names no users" in said(one(tmp_path, ("User",)))
+
+
 def test_a_long_duration_pushes_the_rest_of_its_line(tmp_path):
     jobs = [(101, "ann", "cpu", 0, 5, 900_000, 365 * 86400, 1234, "COMPLETED", "relax"), JOBS[1]]
     assert_jobs(read(tmp_path, fixed_width([sacct_row(job) for job in jobs])), jobs)
@@ -197,6 +208,11 @@ def test_without_a_state_the_end_says_it(tmp_path):
 def test_a_job_that_never_started(tmp_path, start, without):
     log = one(tmp_path, without, Start=start, State="CANCELLED", Elapsed="00:00:00")
     assert log.dropped == {"no_runtime": 1}
+
+
+def test_a_submission_in_1970_is_no_submission(tmp_path):
+    log = read(tmp_path, sacct([ROWS[0], sacct_row(JOBS[1], Submit="1970-01-01T01:00:00")]))
+    assert (log.epoch_s, log.dropped) == (T0, {"no_submit_time": 1})
 
 
 def test_a_requeued_job_counts_once(tmp_path):

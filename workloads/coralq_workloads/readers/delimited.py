@@ -24,6 +24,7 @@ from coralq_workloads.readers.text import Block, Text, decode, strings
 from coralq_workloads.readers.values import flags
 
 _MAX_ROW_LINES = 1000
+_TOTALS = re.compile(rb"(grand )?(totals?|sum):?", re.IGNORECASE)
 _SEVERAL_LINES = {"submitline", "comment", "admincomment", "systemcomment", "extra"}
 _FREE_TEXT = _SEVERAL_LINES | {"jobname", "constraints", "workdir", "container", "stdin", "stdout", "stderr"}
 _COMMA_LISTS = {"nodelist", "partition", "flags"}  # Free text too, when the separator is a comma.
@@ -57,6 +58,8 @@ def is_filler(line: bytes, number: int, layout: Layout, log: ParsedLog) -> bool:
     """Whether a line is empty, a rule or the header again, as joined exports have it."""
     if not re.search(rb"\w", line) or line.startswith(b"```"):
         return True
+    if re.search(rb"\d", line) or layout.separator.encode() not in line:
+        return False
     names = header_names(decode(line))
     own = [normal(name) for name in layout.schema.headers]
     if names and (len(names) != len(own) or not all(map(str.startswith, own, names))):
@@ -105,6 +108,9 @@ class _Splitter:
         texts = dict(zip(odd.tolist(), block.lines.take(odd).to_pylist() if len(odd) else (), strict=True))
         joined, held_from = self._join(texts, whole, block, more_may_follow)
         rows = np.flatnonzero(regular)
+        if len(rows) and self._is_totals(grid.line(rows[-1])):
+            self._log.reject([block.first_line + rows[-1]], "there are totals and no job")
+            rows = rows[:-1]
         columns = grid.columns(rows, self._positions)
         if mended := self._mend(joined, columns, block):
             rows = np.concatenate([rows, [place for place, _ in mended]])
@@ -147,10 +153,12 @@ class _Splitter:
         short = cells < self._width + self._trailing
         return short and any(self._free[:cells]) and (begun or self._starts_row(row))
 
+    @staticmethod
+    def _is_totals(cells: list[bytes]) -> bool:
+        return b"" in cells[:-1] and bool(_TOTALS.fullmatch(next(filter(None, cells), b"")))
+
     def _starts_row(self, line: bytes) -> bool:
-        cells = (line.split(None, 3) if self._layout.separator == SPACES else line.split(self._separator, 3))[
-            :3
-        ]
+        cells = line.split(None if self._layout.separator == SPACES else self._separator, 3)[:3]
         shapes = [self._shapes.get(name, ".*") for name in self._names[: len(cells)]]
         return len(cells) > 1 and all(
             re.fullmatch(shape, decode(cell[:100]).strip(' "'))
