@@ -23,7 +23,9 @@ Server = Annotated[
     ),
 ]
 Steps = Annotated[int | None, typer.Option(metavar="N", min=1, help="How many batches to train on.")]
-CoralWeight = Annotated[float | None, typer.Option(metavar="W", help="The CORAL loss's weight. Default: 0.1.")]
+CoralWeight = Annotated[
+    float | None, typer.Option(metavar="W", help="The CORAL loss's weight. Default: 0.1.")
+]
 CentreWeight = Annotated[
     float | None, typer.Option(metavar="W", help="The centre loss's weight. Default: 0.")
 ]

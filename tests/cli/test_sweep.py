@@ -6,12 +6,12 @@ import sys
 
 import pandas as pd
 import pytest
-from slurm_fixtures import private_slurm
 
 from coralq_cli.sweep.grid import cells_of, read_grid
 from coralq_deploy.cluster import wait_for
 from coralq_emulation import format_trace, heavy_tailed_trace
 from coralq_workloads import CoralQError, synthetic_log, write_swf
+from slurm_fixtures import private_slurm
 
 GRID = """
 version = 1
@@ -76,7 +76,9 @@ def test_a_slurm_array_gives_the_same_table(coralq, grid, table, tmp_path):
 def test_training_seeds_are_trained_and_scored(coralq, grid, tmp_path):
     text = '[[train]]\nlogs = ["=site.swf"]\nevaluate = ["=site.swf"]\nseeds = [1, 2]\noptions.steps = 20'
     grid.with_name("train.toml").write_text(text)
-    rows = json.loads(coralq("sweep", grid.with_name("train.toml"), "--out", tmp_path, "--json").stdout)["rows"]
+    rows = json.loads(coralq("sweep", grid.with_name("train.toml"), "--out", tmp_path, "--json").stdout)[
+        "rows"
+    ]
     assert [(row["seed"], row["trained_on_log"]) for row in rows] == [(1, True), (2, True)]
     assert rows[0]["mae_s"] != rows[1]["mae_s"]
 

@@ -54,7 +54,9 @@ def sweep(
     with progress_bar("Sweeping") as show:
         show(reused, len(cells))
         if slurm and waiting:
-            runners.run_on_slurm(waiting, jobs, grid.slurm, out / "slurm", lambda n: show(reused + n, len(cells)))
+            runners.run_on_slurm(
+                waiting, jobs, grid.slurm, out / "slurm", lambda n: show(reused + n, len(cells))
+            )
         else:
             runners.run_locally(waiting, jobs, lambda n: show(reused + n, len(cells)))
 

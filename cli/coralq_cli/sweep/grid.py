@@ -74,8 +74,12 @@ class _Train(_Section):
 
     def drafts(self) -> Iterator[Draft]:
         for (options, flags), seed in product(self._flag_sets(), self.seeds):
-            commands = [["train", f"--out={MODEL_FOLDER}", f"--seed={seed}", *flags, "--json", "--", *self.logs]]
-            commands += [["evaluate", f"--model={MODEL_FOLDER}", "--json", "--", log] for log in self.evaluate]
+            commands = [
+                ["train", f"--out={MODEL_FOLDER}", f"--seed={seed}", *flags, "--json", "--", *self.logs]
+            ]
+            commands += [
+                ["evaluate", f"--model={MODEL_FOLDER}", "--json", "--", log] for log in self.evaluate
+            ]
             labels = {"input": " ".join(self.logs), "estimator": "dcoral", "seed": seed}
             yield labels | options, commands, [*self.logs, *self.evaluate]
 
@@ -88,7 +92,11 @@ class _CoflowTrain(_Section):
         for (options, flags), seed in product(self._flag_sets(), self.seeds):
             own = [f"--out={MODEL_FOLDER}", f"--seed={seed}", "--resume"]
             command = ["coflow", "train", *own, *flags, "--json", "--", *self.traces]
-            yield {"input": " ".join(self.traces), "policy": "mdrl", "seed": seed} | options, [command], self.traces
+            yield (
+                {"input": " ".join(self.traces), "policy": "mdrl", "seed": seed} | options,
+                [command],
+                self.traces,
+            )
 
 
 class SlurmSettings(_Table):

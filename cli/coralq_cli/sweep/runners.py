@@ -26,7 +26,11 @@ def run_locally(cells: Sequence[Cell], jobs: int | None, progress: Callable[[int
 
 
 def run_on_slurm(
-    cells: Sequence[Cell], jobs: int | None, settings: SlurmSettings, logs: Path, progress: Callable[[int], None]
+    cells: Sequence[Cell],
+    jobs: int | None,
+    settings: SlurmSettings,
+    logs: Path,
+    progress: Callable[[int], None],
 ) -> None:
     require_extra("cluster", "submitit")
     if not shutil.which("sbatch"):
@@ -52,9 +56,13 @@ def run_on_slurm(
         for task in tasks:
             task.cancel(check=False)
         if isinstance(error, submitit.core.utils.FailedJobError):
-            raise CoralQError(f"Slurm refused the sweep: {str(error).strip()} Check its [slurm] table.") from error
+            raise CoralQError(
+                f"Slurm refused the sweep: {str(error).strip()} Check its [slurm] table."
+            ) from error
         raise
     progress(done)
     for cell, task in zip(cells, tasks, strict=True):
         if not cell.finished and not cell.error_file.exists():
-            cell.error_file.write_text(f"Slurm job {task.job_id} ended as {task.state}; see {task.paths.stderr}")
+            cell.error_file.write_text(
+                f"Slurm job {task.job_id} ended as {task.state}; see {task.paths.stderr}"
+            )

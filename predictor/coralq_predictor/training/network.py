@@ -92,4 +92,4 @@ class Network(nn.Module):
 
 def _columns(features: Tensor, columns: Tensor) -> Tensor:
     """`features[:, columns]`, in the form that exports to one quick Gather."""
-    return features.index_select(1, columns.flatten()).unflatten(1, columns.shape)
+    return torch.unflatten(features.index_select(1, columns.flatten()), 1, columns.shape)
