@@ -64,12 +64,12 @@ def replay(
         if estimates.shape != jobs.shape:
             raise CoralQError(f"{workload.name} has {len(jobs)} jobs, but {estimates.size} estimates came.")
         jobs["estimate"], machine["estimated"] = estimates, len(jobs)
-    log = np.empty(3 * len(jobs) if loop else 0, EVENT)
+    log = loop.log if loop else np.empty(0, EVENT)
     arrived, over = machine["arrived"], False
     while not over:
         logged, over = advance(machine, jobs, queue, running, ends, log)
         if loop:
-            loop.answer(log[:logged])
+            loop.answer(logged)
         if progress:
             progress(arrived.item(), len(jobs))
     estimates = loop.estimates() if loop else estimates
@@ -115,15 +115,18 @@ class _ClosedLoop:
         self._acted_on = "rank_s" if policy == "boost" else "upper_s"
         self._scored = "estimate_s" if policy in ("boost", "fcfs") else "upper_s"
         self._kernel_estimates = jobs["estimate"]
+        self.log = np.empty(3 * len(jobs), EVENT)
+        # A memoryview yields plain numbers several times faster than a record does.
+        self._kinds, self._times, self._rows = (self.log[field].data for field in ("kind", "time", "row"))
         self._scored_estimates: list[float] = []
 
-    def answer(self, log: Records) -> None:
+    def answer(self, logged: int) -> None:
         records, scored = self._records, self._scored_estimates
         events = [
             Event("finished", time, records[row], self._runtimes[row], self._states[row])
             if kind == FINISHED
             else Event("submitted" if kind == SUBMITTED else "started", time, records[row])
-            for kind, time, row in log.tolist()
+            for kind, time, row in zip(self._kinds[:logged], self._times, self._rows, strict=False)
         ]
         for estimate in self._estimator.process(events):
             self._kernel_estimates[len(scored)] = getattr(estimate, self._acted_on)

@@ -64,9 +64,12 @@ def _empty_batch(jobs: int) -> FeatureBatch:
 
 def _fill(history: History, job: Job, batch: FeatureBatch, row: int) -> None:
     user = history.of(job.user)
-    labels = label_code(job.name), label_code(job.account, job.queue)
     _fill_row(
-        (float(job.submit_s), float(job.request_s), job.processors, *labels),
+        float(job.submit_s),
+        float(job.request_s),
+        job.processors,
+        label_code(job.name),
+        label_code(job.account, job.queue),
         user.finished.latest(),
         user.active.rows[: len(user.active.ids)],
         history.site.latest(),
@@ -78,7 +81,11 @@ def _fill(history: History, job: Job, batch: FeatureBatch, row: int) -> None:
 
 @njit(cache=True)
 def _fill_row(
-    fields: tuple[float, float, int, int, int],
+    now: float,
+    request: float,
+    size: int,
+    name: int,
+    context: int,
     past: Records,
     active: Records,
     site: Records,
@@ -86,7 +93,7 @@ def _fill_row(
     evidence: NDArray[np.float64],
     row: int,
 ) -> None:
-    job, out = _NewJob(*fields), features[row].view(layout.FEATURES)[0]
+    job, out = _NewJob(now, request, size, name, context), features[row].view(layout.FEATURES)[0]
     _describe_job(job, past, site, out.job)
     _describe_active(job, active, False, out.active[0])
     _describe_active(job, active, True, out.active[1])

@@ -49,16 +49,37 @@ def _order(job: Record) -> tuple[Any, ...]:
     return (job.end, job.submit, job.runtime, job.request, job.size, job.name, job.context, job.failed)
 
 
-@njit(cache=True)
-def _insert(rows: Records, count: int, job: tuple[float, float, float, float, int, int, int, bool]) -> None:
-    """Add a job to the first `count` rows, keeping them sorted by end. The last row is scratch space."""
-    new = rows[len(rows) - 1]
-    new.end, new.submit, new.runtime, new.request, new.size, new.name, new.context, new.failed = job
-    new.log_runtime, new.log_request = np.log(new.runtime), np.log(new.request)
+@njit(inline="always")
+def _insert(rows: Records, count: int, new: Record) -> None:
+    """Add a job to the first `count` rows, keeping them sorted by end."""
     while count and _order(rows[count - 1]) > _order(new):
         rows[count] = rows[count - 1]
         count -= 1
     rows[count] = new
+
+
+@njit(cache=True)
+def _remember(
+    user_rows: Records,
+    user_count: int,
+    site_rows: Records,
+    site_count: int,
+    end: float,
+    submit: float,
+    runtime: float,
+    request: float,
+    size: int,
+    name: int,
+    context: int,
+    failed: bool,
+) -> None:
+    """One call with plain numbers, because entering compiled code costs more than the work in it."""
+    new = user_rows[-1]  # Always spare.
+    new.end, new.submit, new.runtime, new.request = end, submit, min(runtime, request), request
+    new.size, new.name, new.context, new.failed = size, name, context, failed
+    new.log_runtime, new.log_request = np.log(new.runtime), np.log(request)
+    _insert(user_rows, user_count, new)
+    _insert(site_rows, site_count, new)
 
 
 class FinishedJobs:
@@ -71,15 +92,16 @@ class FinishedJobs:
         self.rows = np.zeros(4, FINISHED)
         self.first = self.count = 0
 
-    def add(self, job: tuple[float, float, float, float, int, int, int, bool]) -> None:
+    def make_room(self) -> int:
+        """Count one more job, and return how many rows were in use before it."""
         if self.count + 1 == len(self.rows):
             kept = self.latest()
             self.rows = np.concatenate([kept, np.zeros(len(kept) // 4 + 8, FINISHED)])
             self.first, self.count = 0, len(kept)
-        _insert(self.rows, self.count, job)
         self.count += 1
         if self.count - self.first > self.memory:
             self.first += 1
+        return self.count - 1
 
     def latest(self) -> Records:
         return self.rows[self.first : self.count]
@@ -141,18 +163,21 @@ class History:
         user = self._remembered(job.user)
         user.active.remove(job.job_id)
         if runtime_s > 0:
-            row = (
+            user_count, site_count = user.finished.make_room(), self.site.make_room()
+            _remember(
+                user.finished.rows,
+                user_count,
+                self.site.rows,
+                site_count,
                 float(time_s),
                 float(job.submit_s),
-                float(min(runtime_s, job.request_s)),
+                float(runtime_s),
                 float(job.request_s),
                 job.processors,
                 label_code(job.name),
                 label_code(job.account, job.queue),
                 state in _FAILED_STATES,
             )
-            user.finished.add(row)
-            self.site.add(row)
 
     def _remembered(self, user: str) -> UserHistory:
         return self.users.get(user) or self.users.setdefault(user, UserHistory())

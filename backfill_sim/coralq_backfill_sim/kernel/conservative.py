@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from coralq_backfill_sim.kernel.machine import start_job
 from coralq_backfill_sim.kernel.planning import planned_end, refresh_running
-from coralq_backfill_sim.kernel.state import Record, Records, Rows
+from coralq_backfill_sim.kernel.state import Record, Records, Rows, uncounted
 
 Times = NDArray[np.float64]
 
@@ -67,7 +67,7 @@ def _build_profile(machine: Record, jobs: Records, queue: Rows, running: Rows) -
     return times, free, points
 
 
-@njit
+@uncounted
 def _earliest_start(times: Times, free: Rows, job: Record, not_before: float) -> float:
     """The job's earliest start. From its present reservation on, its processors are already its own."""
     size, planned, reserved = job.size, job.planned, job.reserved
@@ -89,7 +89,7 @@ def _add(times: Times, free: Rows, points: int, start: float, end: float, change
     return points
 
 
-@njit
+@uncounted
 def _split_at(times: Times, free: Rows, points: int, time: float) -> tuple[int, int]:
     position = int(np.searchsorted(times[:points], time))
     if position < points and times[position] == time:

@@ -5,7 +5,7 @@ from numba import njit
 
 from coralq_backfill_sim.kernel.machine import start_job
 from coralq_backfill_sim.kernel.planning import planned_end, refresh_running
-from coralq_backfill_sim.kernel.state import Policy, Record, Records, Rows
+from coralq_backfill_sim.kernel.state import Policy, Record, Records, Rows, uncounted
 
 
 @njit
@@ -37,7 +37,7 @@ def schedule_easy(
                 return
 
 
-@njit
+@uncounted
 def _reservation(machine: Record, jobs: Records, running: Rows, size: int) -> tuple[float, int]:
     """When `size` processors are planned to be free, and how many more are free then."""
     time, free = machine.now, machine.free
@@ -49,7 +49,7 @@ def _reservation(machine: Record, jobs: Records, running: Rows, size: int) -> tu
     return time, free - size
 
 
-@njit
+@uncounted
 def _sort_queue(jobs: Records, queue: Rows) -> None:
     """A stable insertion sort, because only the new arrivals are out of place."""
     for position in range(1, len(queue)):

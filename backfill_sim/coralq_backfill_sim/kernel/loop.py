@@ -6,7 +6,7 @@ from numba import njit
 from coralq_backfill_sim.kernel.conservative import schedule_conservative
 from coralq_backfill_sim.kernel.easy import schedule_easy
 from coralq_backfill_sim.kernel.machine import finish_next_job, log_event, start_job
-from coralq_backfill_sim.kernel.state import SUBMITTED, Policy, Record, Records, Rows
+from coralq_backfill_sim.kernel.state import SUBMITTED, Policy, Record, Records, Rows, uncounted
 
 _BOOST_SHORTEST_S = 10.0  # Under boost, a job this short keeps its place,
 _BOOST_DAY_S = 86400.0  # and one this long goes back by the whole window.
@@ -46,7 +46,7 @@ def advance(
     return machine.logged, False
 
 
-@njit
+@uncounted
 def _next_instant(machine: Record, jobs: Records, queue: Rows, ends: Rows, log: Records) -> None:
     next_end = jobs[ends[0]].end if machine.ending else np.inf
     next_arrival = jobs[machine.arrived].submit if machine.arrived < len(jobs) else np.inf
@@ -60,7 +60,7 @@ def _next_instant(machine: Record, jobs: Records, queue: Rows, ends: Rows, log: 
         machine.arrived += 1
 
 
-@njit
+@uncounted
 def _demand(jobs: Records, waiting: Rows) -> tuple[int, int]:
     """The smallest waiting job's size, and the sum of all."""
     smallest, total = np.iinfo(np.int64).max, 0
@@ -88,7 +88,7 @@ def _run_policy(
                 machine.waiting += 1
 
 
-@njit
+@uncounted
 def _adopt_estimates(machine: Record, jobs: Records) -> None:
     for row in range(machine.adopted, machine.arrived):
         job = jobs[row]

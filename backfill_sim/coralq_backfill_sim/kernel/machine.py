@@ -2,7 +2,7 @@
 
 from numba import njit
 
-from coralq_backfill_sim.kernel.state import FINISHED, STARTED, Record, Records, Rows
+from coralq_backfill_sim.kernel.state import FINISHED, STARTED, Record, Records, Rows, uncounted
 
 
 @njit(inline="always")
@@ -18,7 +18,7 @@ def _ends_before(jobs: Records, row: int, other: int) -> bool:
     return bool(jobs[row].end < jobs[other].end or (jobs[row].end == jobs[other].end and row < other))
 
 
-@njit
+@uncounted
 def start_job(machine: Record, jobs: Records, running: Rows, ends: Rows, log: Records, row: int) -> None:
     job = jobs[row]
     job.start, job.end = machine.now, machine.now + job.runtime
@@ -34,7 +34,7 @@ def start_job(machine: Record, jobs: Records, running: Rows, ends: Rows, log: Re
     ends[slot] = row
 
 
-@njit
+@uncounted
 def finish_next_job(machine: Record, jobs: Records, ends: Rows, log: Records) -> None:
     machine.free += jobs[ends[0]].size
     machine.released += 1

@@ -3,7 +3,7 @@
 import numpy as np
 from numba import njit
 
-from coralq_backfill_sim.kernel.state import Overrun, Record, Records, Rows
+from coralq_backfill_sim.kernel.state import Overrun, Record, Records, Rows, uncounted
 
 # Tsafrir, Etsion and Feitelson's corrections, each added to the first estimate.
 _STEPS_S = np.array([1, 5, 15, 30, 60, 120, 300, 600, 1200, 3000, 6000]) * 60.0
@@ -27,7 +27,7 @@ def _extend_plan(job: Record, rule: int) -> None:
     job.overruns += 1
 
 
-@njit
+@uncounted
 def refresh_running(machine: Record, jobs: Records, running: Rows) -> bool:
     """Leave in `running` the jobs that still run, by planned end. Return whether a plan had to grow."""
     kept, overran = 0, False

@@ -4,11 +4,15 @@ from enum import IntEnum
 from typing import Any, TypeAlias
 
 import numpy as np
+from numba import njit
 from numpy.typing import NDArray
 
 Records: TypeAlias = NDArray[Any]
 Record: TypeAlias = Any
 Rows: TypeAlias = NDArray[np.int64]  # Row numbers in the array of jobs.
+
+# For functions that allocate nothing. Counting references to the arrays passed would take half their time.
+uncounted = njit(_nrt=False)
 
 
 class Policy(IntEnum):
