@@ -8,6 +8,7 @@ from typing import Any
 import pandas as pd
 
 from coralq_backfill_sim import Schedule, replay
+from coralq_backfill_sim.jitter import jittered
 from coralq_backfill_sim.schedule import write_csv
 from coralq_cli.estimators import Estimators
 from coralq_cli.output import duration, print_table, progress_bar, say
@@ -81,22 +82,27 @@ class Comparison:
 
 
 def compare(
-    workload: Workload, runs: Sequence[Run], estimators: Estimators, window_s: float | None = None
+    workload: Workload,
+    runs: Sequence[Run],
+    estimators: Estimators,
+    window_s: float | None = None,
+    jitter: int = 0,
 ) -> Comparison:
-    """`window_s` defaults to the log's longest wait under EASY."""
+    """`window_s` defaults to the log's longest wait under EASY, before any `jitter` moves it."""
     easy = replay(workload)  # Also refuses a log that cannot be replayed, before any bar is drawn.
     if all(run.policy != "boost" for run in runs):
         window_s = None
     elif window_s is None:
         window_s = easy.metrics().max_wait_s
     schedules: dict[Run, Schedule] = {}
+    nudged = jittered(workload, jitter)
     with progress_bar("Replaying") as show:
 
         def progress(done: int, jobs: int) -> None:
             show(len(schedules) * jobs + done, len(runs) * jobs)
 
         for run in runs:
-            schedules[run] = simulate(workload, run, estimators, window_s, progress)
+            schedules[run] = simulate(nudged, run, estimators, window_s, progress)
     return Comparison(workload, estimators, window_s, schedules)
 
 

@@ -33,6 +33,9 @@ def replay(
         str | None,
         typer.Option(metavar="TIME", help="boost's window, such as 48h. Default: EASY's longest wait."),
     ] = None,
+    jitter: Annotated[
+        int, typer.Option(metavar="SEED", min=0, help="Delay submissions by up to 60 s. 0 leaves them.")
+    ] = 0,
     model: ModelFolder = None,
     server: Annotated[
         str | None, typer.Option(metavar="ADDR", help="Take dcoral's estimates from this daemon.")
@@ -80,7 +83,7 @@ def replay(
     for path in filter(None, [*schedules, report]):
         check_output(path, log)
     estimators = Estimators(model, quantile, server)
-    comparison = compare(reader.read(log), runs, estimators, window_s)
+    comparison = compare(reader.read(log), runs, estimators, window_s, jitter)
     if schedule and schedule_format == "evalys":
         comparison.write_evalys(schedules)
     elif schedule:
