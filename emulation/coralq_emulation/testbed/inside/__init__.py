@@ -1,0 +1,1 @@
+"""What runs in the testbed's namespaces. It imports no numpy, which is slow to load in an emulated VM."""

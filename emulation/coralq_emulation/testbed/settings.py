@@ -1,0 +1,39 @@
+"""The shape of the testbed's network."""
+
+from dataclasses import dataclass
+
+from coralq_emulation.units import BYTES_PER_MBIT
+from coralq_workloads.errors import CoralQError
+
+MAX_HOSTS = 64
+QDISCS = ("auto", "prio", "htb")
+
+# tc counts a full Ethernet frame, and TCP with timestamps fills this much of it.
+FRAME_BYTES = 1514
+PAYLOAD_BYTES = 1448
+
+
+@dataclass(frozen=True)
+class Settings:
+    """`hosts` on one switch. Each link carries `link_mbit` of frames in each direction."""
+
+    hosts: int = 6
+    link_mbit: float = 50.0
+    qdisc: str = "auto"
+
+    def __post_init__(self) -> None:
+        if not 2 <= self.hosts <= MAX_HOSTS:
+            raise CoralQError(f"The number of hosts is {self.hosts}. Give 2 to {MAX_HOSTS}.")
+        if not 1 <= self.link_mbit <= 10_000:
+            raise CoralQError(f"The link rate is {self.link_mbit:g} Mbit/s. Give 1 to 10000.")
+        if self.qdisc not in QDISCS:
+            raise CoralQError(f"{self.qdisc!r} is not a qdisc of the testbed. Choose auto, prio or htb.")
+
+    @property
+    def link_bytes_per_s(self) -> float:
+        return self.link_mbit * BYTES_PER_MBIT
+
+    @property
+    def payload_bytes_per_s(self) -> float:
+        """The most that TCP can deliver over a link."""
+        return self.link_bytes_per_s * PAYLOAD_BYTES / FRAME_BYTES
