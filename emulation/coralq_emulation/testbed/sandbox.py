@@ -22,11 +22,13 @@ class Launch:
     """A command whose standard input and output lead to the coordinator.
 
     `patience` multiplies every time limit. `files` are descriptors that the command inherits.
+    `ends_by_itself` says whether it ends when its input does.
     """
 
     command: tuple[str, ...]
     patience: float = 1.0
     files: tuple[int, ...] = ()
+    ends_by_itself: bool = True
 
 
 def environment() -> dict[str, str]:

@@ -19,8 +19,6 @@ from coralq_emulation.traces.model import Coflow, Trace
 
 import numpy as np
 
-DISCIPLINES = ("fair", "fifo", "sent", "progress")
-
 _START_S = 60
 _GRACE_S = 10  # After a run's deadline, for the coordinator to report it.
 _STOP_S = 3
@@ -55,7 +53,7 @@ class Session:
     def __init__(self, settings: Settings, launch: Launch) -> None:
         self.settings, self.patience = settings, launch.patience
         with ExitStack() as self._cleanup:
-            self._log = self._cleanup.enter_context(tempfile.TemporaryFile())
+            self._log = self._cleanup.enter_context(tempfile.TemporaryFile("a+b"))
             self._process = subprocess.Popen(
                 (*DIE_WITH_PARENT, *launch.command),
                 stdin=subprocess.PIPE,
@@ -66,7 +64,7 @@ class Session:
                 env=environment(),
                 start_new_session=True,  # Ctrl-C goes to the command alone, which then ends this.
             )
-            self._cleanup.callback(self._stop)
+            self._cleanup.callback(self._stop, _STOP_S if launch.ends_by_itself else 0)
             assert self._process.stdin and self._process.stdout
             self._channel = Channel(self._process.stdout.fileno(), self._process.stdin.fileno())
             ready = self._receive(time.monotonic() + _START_S * self.patience, "did not start in time")
@@ -144,14 +142,14 @@ class Session:
         lines = [line.strip() for line in self._log.read().decode(errors="replace").splitlines() if line.strip()]
         return f" Its last words: {' | '.join(lines[-3:])}" if lines else ""
 
-    def _stop(self) -> None:
+    def _stop(self, wait_s: float) -> None:
         """Closing the pipe ends the coordinator, and `unshare` returns only when all its processes are gone."""
         with self._process as process:
             assert process.stdin
             try:
                 process.stdin.close()
                 with suppress(subprocess.TimeoutExpired):
-                    process.wait(_STOP_S)
+                    process.wait(wait_s)
             finally:
                 process.kill()
 

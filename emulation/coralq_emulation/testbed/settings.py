@@ -1,12 +1,17 @@
 """The shape of the testbed's network."""
 
 from dataclasses import dataclass
+from pathlib import Path
 
 from coralq_emulation.units import BYTES_PER_MBIT
 from coralq_workloads.errors import CoralQError
 
 MAX_HOSTS = 64
 QDISCS = ("auto", "prio", "htb")
+STEP_S = 0.05
+
+# What `benchmarks/testbed_policies.py` learned for the default network and step.
+SHIPPED = Path(__file__).parent / "shipped"
 
 # tc counts a full Ethernet frame, and TCP with timestamps fills this much of it.
 FRAME_BYTES = 1514

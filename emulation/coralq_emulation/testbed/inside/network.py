@@ -8,25 +8,21 @@ import subprocess
 import sys
 import time
 from dataclasses import asdict
+from types import ModuleType
 from typing import Any
-
-from mininet.net import Mininet
-from mininet.nodelib import LinuxBridge
 
 from coralq_emulation.testbed.channel import RunError
 from coralq_emulation.testbed.inside import bands
 from coralq_emulation.testbed.settings import FRAME_BYTES, Settings
 
 _FORWARDING_S = 30
-_BATCH_S = 0.00025
+_BATCH_S = 0.0005
 
 
 class Network:
     def __init__(self, settings: Settings) -> None:
         self._settings = settings
-        Mininet.inited = True  # Or else it raises limits by host-wide sysctls, and leaves them so.
-        LinuxBridge.isSetup = True  # Its check needs sysctl, for a firewall that this namespace lacks.
-        net = Mininet(switch=LinuxBridge, controller=None, autoSetMacs=True)
+        net = _empty_mininet()
         self._switch = net.addSwitch("s1")
         self._hosts = [net.addHost(f"h{number}") for number in range(settings.hosts)]
         links = [net.addLink(host, self._switch) for host in self._hosts]
@@ -90,6 +86,19 @@ class Network:
             if time.monotonic() > deadline:
                 raise RunError(f"the switch does not forward: its ports are {', '.join(states) or 'missing'}.")
             time.sleep(0.05)
+
+
+def _empty_mininet() -> Any:
+    # Mininet imports this for Open vSwitch alone. Python 3.12 lacks it, and before that it loads setuptools.
+    unused = ModuleType("distutils.version")
+    vars(unused)["StrictVersion"] = None
+    sys.modules[unused.__name__] = unused
+    from mininet.net import Mininet
+    from mininet.nodelib import LinuxBridge
+
+    Mininet.inited = True  # Or else it raises limits by host-wide sysctls, and leaves them so.
+    LinuxBridge.isSetup = True  # Its check needs sysctl, for a firewall that this namespace lacks.
+    return Mininet(switch=LinuxBridge, controller=None, autoSetMacs=True)
 
 
 def _run(node: Any, command: str, lines: list[str] | None = None) -> str:

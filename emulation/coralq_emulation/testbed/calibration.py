@@ -1,0 +1,69 @@
+"""Measuring the testbed itself: whether it reaches its link rate, and whether its bands are strict."""
+
+from dataclasses import dataclass
+
+from coralq_emulation.policies import Policy
+from coralq_emulation.testbed.channel import RunError
+from coralq_emulation.testbed.session import Session
+from coralq_emulation.testbed.settings import STEP_S
+from coralq_emulation.traces.model import Coflow, Trace
+
+LEAST_EFFICIENCY = 0.85
+
+_TRANSFER_S = 0.5
+_DEADLINE_S = 60
+
+
+@dataclass(frozen=True)
+class Calibration:
+    """`lone_link_share` is one transfer's payload over the link rate; headers leave it at most 0.956.
+
+    `loaded_efficiency` is the ideal time over the real one, with every link busy in both directions.
+    """
+
+    lone_link_share: float
+    loaded_efficiency: float
+
+    @property
+    def cpu_bound(self) -> bool:
+        return self.loaded_efficiency < LEAST_EFFICIENCY
+
+
+def calibrate(session: Session) -> Calibration:
+    settings = session.settings
+    size = _TRANSFER_S * settings.payload_bytes_per_s
+
+    def seconds(senders: range) -> float:
+        ring = (Coflow(host, 0, [host], [(host + 1) % settings.hosts], size) for host in senders)
+        run = session.replay(
+            Trace(settings.hosts, ring),
+            Policy("calibration", discipline="fair"),
+            step_s=STEP_S,
+            deadline_s=_DEADLINE_S * session.patience,
+        )
+        return float(run.cct_s.max())
+
+    try:
+        loaded_s, lone_s = seconds(range(settings.hosts)), seconds(range(1))
+    except RunError as error:
+        raise RunError(f"in the calibration, {error}") from None
+    return Calibration(size / lone_s / settings.link_bytes_per_s, _TRANSFER_S / loaded_s)
+
+
+def band_share(session: Session, queue: int, *, at_switch: bool, seconds: float = 0.6) -> float:
+    """The share of a link's payload rate that a flow in `queue` takes from a running flow of the next queue.
+
+    They meet at the switch if they share a receiver, and else at their sender. This needs three hosts.
+    """
+    rate = session.settings.payload_bytes_per_s
+    head_start_s = 0.1
+    low, high = (([1], [0]), ([2], [0])) if at_switch else (([0], [1]), ([0], [2]))
+    pair = [Coflow(1, 0, *low, (head_start_s + seconds / 2) * rate), Coflow(2, head_start_s, *high, seconds * rate)]
+    run = session.replay(
+        Trace(session.settings.hosts, pair),
+        Policy("bands", discipline="fair"),
+        step_s=STEP_S,
+        deadline_s=_DEADLINE_S * session.patience,
+        first_queues={1: queue + 1, 2: queue},
+    )
+    return float(seconds / run.cct_s[1])
