@@ -1,7 +1,7 @@
 """Learn the policies that ship for the testbed's scale, and compare them in the simulator on unseen seeds.
 
-    python benchmarks/testbed_policies.py            compare the shipped ones
-    python benchmarks/testbed_policies.py --retrain  replace them first
+python benchmarks/testbed_policies.py            compare the shipped ones
+python benchmarks/testbed_policies.py --retrain  replace them first
 """
 
 import argparse
@@ -12,8 +12,8 @@ import tempfile
 from pathlib import Path
 
 import numpy as np
-from common import markdown
 
+from common import markdown
 from coralq_emulation import FixedThresholds, Policy, format_trace, load_actor, named_policy, simulate
 from coralq_emulation.testbed.scaling import aalo_thresholds
 from coralq_emulation.testbed.session import fabric_of
@@ -57,7 +57,9 @@ def compare() -> None:
         named_policy("sebf"),
     ]
     traces = [builtin_trace(SETTINGS, seed) for seed in TEST_SEEDS]
-    means_s = {p.name: np.array([simulate(trace, p, FABRIC).mean_cct_s for trace in traces]) for p in policies}
+    means_s = {
+        p.name: np.array([simulate(trace, p, FABRIC).mean_cct_s for trace in traces]) for p in policies
+    }
     rows = [
         [
             name,

@@ -23,10 +23,10 @@ def doctor(
 
     Example: coralq doctor --config /etc/coralq/coralq.toml
     """
-    from coralq_cli.checks import Setup, daemon, pbs, slurm
+    from coralq_cli.checks import Setup, daemon, pbs, slurm, testbed
 
     # A section is a function from the set-up to its checks. One that yields none is left out.
-    sections = {"Daemon": daemon.checks, "Slurm": slurm.checks, "PBS": pbs.checks}
+    sections = {"Daemon": daemon.checks, "Slurm": slurm.checks, "PBS": pbs.checks, "Testbed": testbed.checks}
     setup = Setup.find(config, server)
     results = [(title, check) for title, section in sections.items() for check in section(setup)]
     healthy = all(check.status != "fail" for _, check in results)

@@ -50,20 +50,18 @@ def calibrate(session: Session) -> Calibration:
     return Calibration(size / lone_s / settings.link_bytes_per_s, _TRANSFER_S / loaded_s)
 
 
-def band_share(session: Session, queue: int, *, at_switch: bool, seconds: float = 0.6) -> float:
-    """The share of a link's payload rate that a flow in `queue` takes from a running flow of the next queue.
+def band_share(session: Session, queue: int, rival_queue: int, *, at_switch: bool) -> float:
+    """The share of a link's payload rate that a flow in `queue` takes from a running one in `rival_queue`.
 
     They meet at the switch if they share a receiver, and else at their sender. This needs three hosts.
     """
-    rate = session.settings.payload_bytes_per_s
-    head_start_s = 0.1
-    low, high = (([1], [0]), ([2], [0])) if at_switch else (([0], [1]), ([0], [2]))
-    pair = [Coflow(1, 0, *low, (head_start_s + seconds / 2) * rate), Coflow(2, head_start_s, *high, seconds * rate)]
+    size = _TRANSFER_S * session.settings.payload_bytes_per_s
+    rival, flow = (([1], [0]), ([2], [0])) if at_switch else (([0], [1]), ([0], [2]))
     run = session.replay(
-        Trace(session.settings.hosts, pair),
+        Trace(session.settings.hosts, [Coflow(1, 0, *rival, size / 2), Coflow(2, _TRANSFER_S / 5, *flow, size)]),
         Policy("bands", discipline="fair"),
         step_s=STEP_S,
         deadline_s=_DEADLINE_S * session.patience,
-        first_queues={1: queue + 1, 2: queue},
+        first_queues={1: rival_queue, 2: queue},
     )
-    return float(seconds / run.cct_s[1])
+    return float(_TRANSFER_S / run.cct_s[1])

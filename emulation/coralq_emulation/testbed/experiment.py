@@ -24,7 +24,8 @@ class SteadySource:
     def __init__(
         self, source: ThresholdSource, errors: tuple[type[Exception], ...], warn: Callable[[str], None]
     ) -> None:
-        self._source, self._errors, self._warn = source, (*errors, CoralQError), warn
+        self._source, self._warn = source, warn
+        self._errors: tuple[type[Exception], ...] = (*errors, CoralQError)
         self._last: Sequence[float] = ()
         self._retry_at: float | None = None
         self.missed_steps = 0

@@ -43,8 +43,8 @@ class Kernel:
                 return
             if name not in files:
                 raise CoralQError(
-                    f"{self.modules_folder}: the module {name} is missing. Use the distribution's full kernel "
-                    "package; on Ubuntu, unpack linux-modules and linux-modules-extra into the same folder."
+                    f"{self.modules_folder}: the module {name} is missing. Use the distribution's full "
+                    "kernel package; on Ubuntu, unpack linux-modules and linux-modules-extra there too."
                 )
             content = _read_module(files[name])
             depends = _DEPENDS.search(content)

@@ -86,8 +86,8 @@ def _program(name: str, package: str) -> Requirement:
 def _kernel_features(qdisc: str) -> Iterator[Requirement]:
     if refusal := failure((*unshare_command(), "ip", "link", "set", "lo", "up")):
         cure = (
-            "Allow user namespaces (the sysctls user.max_user_namespaces, kernel.unprivileged_userns_clone and "
-            "kernel.apparmor_restrict_unprivileged_userns), or run as root, or use --vm."
+            "Allow user namespaces (the sysctls user.max_user_namespaces, kernel.unprivileged_userns_clone "
+            "and kernel.apparmor_restrict_unprivileged_userns), or run as root, or use --vm."
         )
         yield Requirement("namespaces", False, f"They cannot be made ({refusal}).", cure)
         return
@@ -114,7 +114,9 @@ def _vm(root: Path | None) -> Iterator[Requirement]:
     yield _program(QEMU, "qemu-system-x86")
     busybox = _program("busybox", "busybox-static")
     if (path := find_program("busybox")) and b"/ld-" in Path(path).read_bytes()[:4096]:
-        busybox = Requirement("busybox", False, f"{path} needs libraries.", "Install the package busybox-static.")
+        busybox = Requirement(
+            "busybox", False, f"{path} needs libraries.", "Install the package busybox-static."
+        )
     yield busybox
     try:
         kernel = find_kernel(root)
@@ -127,4 +129,6 @@ def _vm(root: Path | None) -> Iterator[Requirement]:
         yield Requirement("KVM", True, f"{KVM_DEVICE} is open to this user.", needed=False)
     else:
         detail = f"{KVM_DEVICE} is not open to this user, so times in the VM are not meaningful."
-        yield Requirement("KVM", False, detail, "Enable virtualisation, and join the group kvm.", needed=False)
+        yield Requirement(
+            "KVM", False, detail, "Enable virtualisation, and join the group kvm.", needed=False
+        )

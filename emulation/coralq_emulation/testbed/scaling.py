@@ -10,11 +10,13 @@ from coralq_emulation.testbed.session import fabric_of
 from coralq_emulation.testbed.settings import STEP_S, Settings
 from coralq_emulation.thresholds import AALO_THRESHOLDS_BYTES, ActiveCoflow, Snapshot, ThresholdSource, rising
 from coralq_emulation.traces.model import Coflow, Trace
+from coralq_workloads.errors import CoralQError
 
-LONGEST_UNSCALED_S = 30.0
-DEFAULT_DURATION_S = 20.0
+LONGEST_RUN_S = 10_000
 SHORTEST_STEP_S = 0.01
 
+_SCALE_ABOVE_S = 30.0
+_DEFAULT_DURATION_S = 20.0
 _PAPER = Fabric()
 
 
@@ -47,10 +49,15 @@ def fit(
     A trace that is scaled is taken to be made for the paper's fabric. A `duration_s` of 0 forbids scaling.
     """
     folded, moved = _fold(trace, settings.hosts)
+    unscaled_s = least_duration_s(folded, settings.payload_bytes_per_s)
     if duration_s is None:
-        fits = least_duration_s(folded, settings.payload_bytes_per_s) <= LONGEST_UNSCALED_S
-        duration_s = 0 if fits else DEFAULT_DURATION_S
+        duration_s = 0 if unscaled_s <= _SCALE_ABOVE_S else _DEFAULT_DURATION_S
     if duration_s == 0:
+        if unscaled_s > LONGEST_RUN_S:
+            raise CoralQError(
+                f"Unscaled, each run of the trace would take {unscaled_s:,.0f} s, and the limit is "
+                f"{LONGEST_RUN_S:,} s. Give a --duration above 0."
+            )
         fabric = fabric_of(settings, STEP_S if step_s is None else step_s)
         return Scaling(trace, folded, fabric, fabric, 1.0, 1.0, moved)
 
@@ -94,7 +101,10 @@ class ScaledSource:
         scaling, fabric = self._scaling, self._scaling.source_fabric
         coflows = tuple(
             ActiveCoflow(
-                c.id, self._widths[c.id], c.sent_bytes / scaling.size_factor, c.duration_s / scaling.time_factor
+                c.id,
+                self._widths[c.id],
+                c.sent_bytes / scaling.size_factor,
+                c.duration_s / scaling.time_factor,
             )
             for c in snapshot.coflows
         )
@@ -112,11 +122,11 @@ def _fold(trace: Trace, hosts: int) -> tuple[Trace, int]:
     for coflow in trace.coflows:
         receivers, senders = np.meshgrid(coflow.reducers % hosts, coflow.mappers % hosts, indexing="ij")
         local = senders == receivers
-        moved += np.count_nonzero(coflow.flow_bytes[local])
+        moved += int(np.count_nonzero(coflow.flow_bytes[local]))
         sizes = np.zeros((hosts, hosts))
         np.add.at(sizes, (receivers, (senders + local) % hosts), coflow.flow_bytes)
         reducers, mappers = np.flatnonzero(sizes.any(axis=1)), np.flatnonzero(sizes.any(axis=0))
         coflows.append(
             Coflow(coflow.id, coflow.arrival_s - first_s, mappers, reducers, sizes[np.ix_(reducers, mappers)])
         )
-    return Trace(hosts, coflows), int(moved)
+    return Trace(hosts, coflows), moved

@@ -8,6 +8,8 @@ from contextlib import ExitStack, suppress
 from dataclasses import dataclass
 from typing import NamedTuple, Self
 
+import numpy as np
+
 from coralq_emulation.fabric import Fabric
 from coralq_emulation.policies import Policy
 from coralq_emulation.results import Run, ThresholdChange
@@ -16,8 +18,6 @@ from coralq_emulation.testbed.sandbox import DIE_WITH_PARENT, Launch, environmen
 from coralq_emulation.testbed.settings import Settings
 from coralq_emulation.thresholds import ActiveCoflow, Snapshot, check_thresholds, flow_credit_bytes
 from coralq_emulation.traces.model import Coflow, Trace
-
-import numpy as np
 
 _START_S = 60
 _GRACE_S = 10  # After a run's deadline, for the coordinator to report it.
@@ -134,16 +134,20 @@ class Session:
         if message["kind"] == "failed":
             raise RunError(message["reason"])
         if message["kind"] == "exit":
-            raise RunError(f"the testbed ended with exit code {message['code']} in the VM.{self._last_words()}")
+            raise RunError(
+                f"the testbed ended with exit code {message['code']} in the VM.{self._last_words()}"
+            )
         return message
 
     def _last_words(self) -> str:
         self._log.seek(0)
-        lines = [line.strip() for line in self._log.read().decode(errors="replace").splitlines() if line.strip()]
+        lines = [
+            line.strip() for line in self._log.read().decode(errors="replace").splitlines() if line.strip()
+        ]
         return f" Its last words: {' | '.join(lines[-3:])}" if lines else ""
 
     def _stop(self, wait_s: float) -> None:
-        """Closing the pipe ends the coordinator, and `unshare` returns only when all its processes are gone."""
+        """Closing the pipe ends the coordinator, and `unshare` returns when all its processes are gone."""
         with self._process as process:
             assert process.stdin
             try:
@@ -156,5 +160,7 @@ class Session:
 
 def _describe(coflow: Coflow, queue: int) -> Message:
     rows, columns = np.nonzero(coflow.flow_bytes)
-    flows = np.column_stack([coflow.mappers[columns], coflow.reducers[rows], coflow.flow_bytes[rows, columns]])
+    flows = np.column_stack(
+        [coflow.mappers[columns], coflow.reducers[rows], coflow.flow_bytes[rows, columns]]
+    )
     return {"id": coflow.id, "arrival_s": coflow.arrival_s, "queue": queue, "flows": flows.tolist()}

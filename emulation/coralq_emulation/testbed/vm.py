@@ -54,7 +54,7 @@ def kvm_is_open() -> bool:
 @contextmanager
 def vm_launch(settings: Settings, kernel: Kernel, *, kvm: bool) -> Iterator[Launch]:
     # A file in memory leaves nothing behind, however the command ends.
-    with open(os.memfd_create("initramfs"), "wb") as initramfs:
+    with os.fdopen(os.memfd_create("initramfs"), "wb") as initramfs:
         initramfs.write(_initramfs(settings, kernel))
         initramfs.flush()
         options = {

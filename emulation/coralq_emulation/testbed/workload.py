@@ -25,7 +25,9 @@ def builtin_trace(settings: Settings, seed: int = 0) -> Trace:
     for size_s in np.geomspace(*_SMALL_S, _SMALL):
         order = random.permutation(hosts)
         mappers, reducers = random.integers(1, hosts // 2, size=2, endpoint=True)
-        shuffles.append((random.uniform(0, _SMALL_ARRIVE_WITHIN_S), order[:mappers], order[-reducers:], size_s))
+        shuffles.append(
+            (random.uniform(0, _SMALL_ARRIVE_WITHIN_S), order[:mappers], order[-reducers:], size_s)
+        )
     shuffles.sort(key=lambda shuffle: shuffle[0])
 
     coflows = []

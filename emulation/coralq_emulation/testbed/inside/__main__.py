@@ -38,7 +38,9 @@ def _serve(settings: Settings, outside: Channel) -> None:
 def main() -> None:
     has_routes = len(Path("/proc/net/route").read_text().splitlines()) > 1
     if os.getpid() != 1 or has_routes:
-        sys.exit("This builds a network, so it runs only in namespaces of its own. Use `coralq coflow emulate`.")
+        sys.exit(
+            "This builds a network, so it runs only in namespaces of its own. Use `coralq coflow emulate`."
+        )
     outside = Channel(os.dup(0), os.dup(1))
     os.dup2(2, 1)  # Nothing that Mininet prints may reach the channel.
     try:

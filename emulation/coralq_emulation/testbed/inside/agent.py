@@ -2,8 +2,8 @@
 
 A connection carries the flow's number and size, and then that many bytes. From the coordinator come
 `start`, a list of [flow, receiving host, bytes], and `steer`, a list of [flow, queue, rate limit or null].
-To it go `delivered`, a list of [flow, bytes acknowledged], `finished`, a list of [flow, bytes received, time],
-and `error`. All hosts share one monotonic clock.
+To it go `delivered`, a list of [flow, bytes acknowledged], `finished`, a list of [flow, bytes received,
+time], and `error`. All hosts share one monotonic clock.
 """
 
 import fcntl

@@ -29,7 +29,7 @@ def tree(device: str, link_mbit: float, qdisc: str) -> list[str]:
 
 
 def read_counters(statistics: str) -> tuple[list[int], int]:
-    """From the output of `tc -s -j qdisc show`: the bytes that each band has sent, and the packets dropped."""
+    """From `tc -s -j qdisc show`: the bytes that each band has sent, and the packets dropped."""
     sent, dropped = [0] * BANDS, 0
     for qdisc in json.loads(statistics):
         band = int(qdisc["handle"].rstrip(":"), 16) - _FIRST_LEAF_HANDLE

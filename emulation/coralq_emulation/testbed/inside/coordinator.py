@@ -58,7 +58,12 @@ class Coordinator:
     """`job` is what `Session.replay` sends. `numbers` gives each flow one that no earlier run has used."""
 
     def __init__(
-        self, job: Message, settings: Settings, outside: Channel, agents: list[Channel], numbers: Iterator[int]
+        self,
+        job: Message,
+        settings: Settings,
+        outside: Channel,
+        agents: list[Channel],
+        numbers: Iterator[int],
     ) -> None:
         self._job, self._settings, self._outside, self._agents = job, settings, outside, agents
         self._numbers = numbers

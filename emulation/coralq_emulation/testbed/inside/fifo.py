@@ -15,7 +15,7 @@ _FULL = 1e-6  # A link with less than this share left.
 def rate_limits(
     coflows: Iterable[tuple[int, Mapping[int, Route]]], hosts: int, capacity: float
 ) -> dict[int, float]:
-    """Given each coflow's queue and live flows, in order of service, return the limit of each flow with one."""
+    """From each coflow's queue and live flows, in order of service: the limits of the flows with one."""
     free = [1.0] * (2 * hosts)  # The links to the switch, then those from it.
     used_by_queue: dict[int, set[int]] = {}
     limits = {}

@@ -54,7 +54,7 @@ class Network:
         ]
 
     def counters(self) -> dict[str, list[int]]:
-        """tc's totals so far: the bytes of each band on the hosts and on the switch, and the drops of both."""
+        """tc's totals so far: each band's bytes on the hosts and on the switch, and the drops of both."""
         *hosts, switch = (
             bands.read_counters(_run(node, "tc -s -j qdisc show")) for node in (*self._hosts, self._switch)
         )
@@ -84,7 +84,9 @@ class Network:
             if states == ["forwarding"] * len(self._hosts):
                 return
             if time.monotonic() > deadline:
-                raise RunError(f"the switch does not forward: its ports are {', '.join(states) or 'missing'}.")
+                raise RunError(
+                    f"the switch does not forward: its ports are {', '.join(states) or 'missing'}."
+                )
             time.sleep(0.05)
 
 

@@ -1,0 +1,78 @@
+"""The HTML report of a testbed experiment."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+from matplotlib import colormaps
+from matplotlib.figure import Figure
+
+from coralq_cli.coflow.emulate_results import Results, mean_cct_s, middle_run
+from coralq_cli.reports.coflow import COLOURS, distribution_figure, thresholds_figure
+from coralq_cli.reports.page import image_uri, write_page
+from coralq_emulation.testbed.experiment import Series
+from coralq_emulation.testbed.session import Measurement
+from coralq_emulation.thresholds import QUEUES
+from coralq_emulation.units import MB
+
+
+def write_report(path: Path, results: Results) -> None:
+    runs = [middle_run(series) for series in results.measured]
+    with_queues = [run for run in runs if run.threshold_changes]
+    arrivals_s = np.array([coflow.arrival_s for coflow in results.scaling.trace.coflows])
+    end_s = max(float((arrivals_s + run.cct_s).max()) for run in runs)
+    means = ", ".join(f"{mean_cct_s(series):.3g} s under {series.policy.name}" for series in results.measured)
+    write_page(
+        path,
+        "testbed.html",
+        results=results,
+        answer=f"On real TCP, a coflow takes on average {means}.",
+        comparison=image_uri(_comparison_figure(results.measured)),
+        distribution=image_uri(distribution_figure(runs)),
+        bands=image_uri(_bands_figure(runs)),
+        thresholds=image_uri(thresholds_figure(with_queues, end_s)) if with_queues else None,
+    )
+
+
+def _comparison_figure(all_series: Sequence[Series]) -> Figure:
+    figure = Figure(figsize=(10, 3.8), layout="constrained")
+    means, coflows = figure.subplots(1, 2, width_ratios=(3, 2))
+    for place, series in enumerate(all_series):
+        colour, first = COLOURS[series.policy.name], place == 0
+        runs_s = [run.mean_cct_s for run in series.runs]
+        means.bar(series.policy.name, mean_cct_s(series), 0.6, color=colour)
+        means.plot([place] * len(runs_s), runs_s, "k.", label="Each run" if first else None)
+        means.hlines(
+            series.predicted.mean_cct_s,
+            place - 0.4,
+            place + 0.4,
+            "k",
+            "--",
+            label="Simulated" if first else "",
+        )
+        coflows.plot(series.predicted.cct_s, middle_run(series).cct_s, ".", color=colour, alpha=0.7)
+    means.set_ylabel("Mean CCT (s)")
+    means.legend(frameon=False, ncols=2, loc="lower center", bbox_to_anchor=(0.5, 1))
+    coflows.set(xscale="log", yscale="log", xlabel="Simulated CCT (s)", ylabel="Measured CCT (s)")
+    coflows.plot(coflows.get_ylim(), coflows.get_ylim(), color="#55616e", linewidth=0.8)
+    coflows.grid(alpha=0.3)
+    return figure
+
+
+def _bands_figure(runs: Sequence[Measurement]) -> Figure:
+    figure = Figure(figsize=(10, 1.3 + 0.4 * len(runs)), layout="constrained")
+    axes = figure.subplots()
+    labels = ["ACKs", *(f"Q{queue}" for queue in range(QUEUES))]
+    colours = ["#bbbbbb", *colormaps["viridis"](np.linspace(0, 1, QUEUES))]
+    sizes_mb = np.array([run.host_bytes for run in runs]) / MB
+    lefts_mb = sizes_mb.cumsum(axis=1) - sizes_mb
+    for label, colour, widths, lefts in zip(labels, colours, sizes_mb.T, lefts_mb.T, strict=True):
+        axes.barh(
+            [run.policy for run in runs], widths, left=lefts, color=colour, label=label, edgecolor="white"
+        )
+    axes.invert_yaxis()
+    axes.set_xlabel("Sent by the hosts (MB)")
+    figure.legend(
+        loc="outside upper center", ncols=len(labels), frameon=False, columnspacing=1, handlelength=1
+    )
+    return figure
