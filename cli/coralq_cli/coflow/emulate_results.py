@@ -21,8 +21,6 @@ EMULATION_CAVEAT = (
     "The VM runs under software emulation. That shows that it works; its times are not meaningful."
 )
 
-_KB = 1024
-
 
 class Platform(NamedTuple):
     qdisc: str
@@ -107,7 +105,7 @@ class Results:
         for series in self.series:
             if missed := sum(series.missed_steps):
                 notes.append(
-                    f"The daemon gave no thresholds at {missed:,} steps of {series.policy.name}, "
+                    f"The daemon gave no thresholds at {missed:,} or more steps of {series.policy.name}, "
                     "which kept the last ones."
                 )
         if self.file_name is None:
@@ -189,11 +187,9 @@ class Results:
         for run in map(middle_run, self.measured):
             if changes := run.threshold_changes:
                 columns = zip(*(change.thresholds_bytes for change in changes), strict=False)
-                cells = [_kilobytes(median(column)) for column in columns]
+                cells = [_size(median(column)) for column in columns]
                 rows.append([run.policy, str(len(changes) - 1), *cells, *["-"] * (THRESHOLDS - len(cells))])
-        return Table(
-            ["Median threshold (kB)", "Changes", *(f"to Q{queue}" for queue in range(1, QUEUES))], rows
-        )
+        return Table(["Median threshold", "Changes", *(f"to Q{queue}" for queue in range(1, QUEUES))], rows)
 
     def coflows_table(self) -> Table:
         """Each coflow's median CCT over the runs, and the simulator's beside it."""
@@ -204,7 +200,7 @@ class Results:
                     str(coflow.id),
                     f"{coflow.arrival_s:.3f}",
                     str(coflow.width),
-                    _kilobytes(coflow.total_bytes),
+                    _size(coflow.total_bytes),
                 ),
                 *(
                     f"{cct_s[index]:.3f} ({series.predicted.cct_s[index]:.3f})"
@@ -213,7 +209,9 @@ class Results:
             ]
             for index, coflow in enumerate(self.scaling.trace.coflows)
         ]
-        return Table(["Coflow", "Arrival (s)", "Flows", "kB", *(s.policy.name for s in self.measured)], rows)
+        return Table(
+            ["Coflow", "Arrival (s)", "Flows", "Size", *(s.policy.name for s in self.measured)], rows
+        )
 
     def cct_csv(self) -> str:
         lines = ["policy,repeat,coflow_id,arrival_s,width,total_bytes,cct_s,simulated_cct_s"]
@@ -241,8 +239,12 @@ class Results:
         )
 
 
-def _kilobytes(size: float) -> str:
-    return f"{size / _KB:,.0f}" if 100 <= size / _KB < 1e7 else f"{size / _KB:.3g}"
+def _size(size: float) -> str:
+    for unit in ("B", "kB", "MB", "GB"):
+        if size < 999.5:
+            return f"{size:.3g} {unit}"
+        size /= 1024
+    return f"{size:.3g} TB"
 
 
 def _series_summary(series: Series, trained: bool) -> dict[str, Any]:

@@ -21,7 +21,7 @@ def write_report(path: Path, results: Results) -> None:
     with_queues = [run for run in runs if run.threshold_changes]
     arrivals_s = np.array([coflow.arrival_s for coflow in results.scaling.trace.coflows])
     end_s = max(float((arrivals_s + run.cct_s).max()) for run in runs)
-    means = ", ".join(f"{mean_cct_s(series):.3g} s under {series.policy.name}" for series in results.measured)
+    means = ", ".join(f"{mean_cct_s(series):.3f} s under {series.policy.name}" for series in results.measured)
     write_page(
         path,
         "testbed.html",

@@ -58,7 +58,9 @@ def band_share(session: Session, queue: int, rival_queue: int, *, at_switch: boo
     size = _TRANSFER_S * session.settings.payload_bytes_per_s
     rival, flow = (([1], [0]), ([2], [0])) if at_switch else (([0], [1]), ([0], [2]))
     run = session.replay(
-        Trace(session.settings.hosts, [Coflow(1, 0, *rival, size / 2), Coflow(2, _TRANSFER_S / 5, *flow, size)]),
+        Trace(
+            session.settings.hosts, [Coflow(1, 0, *rival, size / 2), Coflow(2, _TRANSFER_S / 5, *flow, size)]
+        ),
         Policy("bands", discipline="fair"),
         step_s=STEP_S,
         deadline_s=_DEADLINE_S * session.patience,

@@ -45,7 +45,10 @@ class Channel:
             return
         self.ended = not data
         *lines, self._partial = (self._partial + data).split(b"\n")
-        self.inbox.extend(json.loads(line) for line in lines if line)
+        try:
+            self.inbox.extend(json.loads(line) for line in lines if line)
+        except ValueError:
+            raise RunError("a process of the testbed broke off in the middle of a message.") from None
 
 
 def exchange(channels: Sequence[Channel], timeout_s: float) -> None:

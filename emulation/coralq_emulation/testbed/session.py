@@ -52,8 +52,8 @@ class Session:
 
     def __init__(self, settings: Settings, launch: Launch) -> None:
         self.settings, self.patience = settings, launch.patience
-        with ExitStack() as self._cleanup:
-            self._log = self._cleanup.enter_context(tempfile.TemporaryFile("a+b"))
+        with ExitStack() as cleanup:
+            self._log = cleanup.enter_context(tempfile.TemporaryFile("a+b"))
             self._process = subprocess.Popen(
                 (*DIE_WITH_PARENT, *launch.command),
                 stdin=subprocess.PIPE,
@@ -64,11 +64,11 @@ class Session:
                 env=environment(),
                 start_new_session=True,  # Ctrl-C goes to the command alone, which then ends this.
             )
-            self._cleanup.callback(self._stop, _STOP_S if launch.ends_by_itself else 0)
+            cleanup.callback(self._stop, _STOP_S if launch.ends_by_itself else 0)
             assert self._process.stdin and self._process.stdout
             self._channel = Channel(self._process.stdout.fileno(), self._process.stdin.fileno())
             ready = self._receive(time.monotonic() + _START_S * self.patience, "did not start in time")
-            self._cleanup = self._cleanup.pop_all()
+            self._cleanup = cleanup.pop_all()
         self.qdisc: str = ready["qdisc"]
         self.kernel: str = ready["kernel"]
 
