@@ -21,9 +21,18 @@ from coralq_emulation.simulator.state import (
     make_flows,
     make_side,
 )
-from coralq_emulation.thresholds import QUEUES, ActiveCoflow, Snapshot, check_thresholds, flow_credit_bytes
+from coralq_emulation.thresholds import (
+    QUEUES,
+    ActiveCoflow,
+    FixedThresholds,
+    Snapshot,
+    check_thresholds,
+    flow_credit_bytes,
+)
 from coralq_emulation.traces.model import Trace
 from coralq_workloads.errors import CoralQError
+
+_MOST_STEPS = 10_000_000
 
 
 class Simulation:
@@ -39,6 +48,11 @@ class Simulation:
             arrival_s = coflowsim.batched_arrivals(arrival_s)
         self._advance = coflowsim.advance if fabric.model == "coflowsim" else physical.advance
         flows, receive = make_flows(trace), make_side([coflow.reducers for coflow in trace.coflows])
+        if flows.remaining.max() > _MOST_STEPS * fabric.step_bytes:
+            raise CoralQError(
+                f"At this link rate, the trace's largest flow alone takes over {_MOST_STEPS:,} steps. "
+                "Check the sizes and the rate, or choose a longer step."
+            )
         self._state = State(
             send=make_side([coflow.mappers for coflow in trace.coflows]),
             receive=receive,
@@ -111,8 +125,9 @@ def simulate(trace: Trace, policy: Policy, fabric: Fabric | None = None) -> Run:
     """Run the whole trace. The policy's threshold source, if it has one, is asked before every step."""
     simulation = Simulation(trace, fabric, policy.discipline)
     changes: list[ThresholdChange] = []
+    is_fixed = type(policy.source) is FixedThresholds  # Asking it again would cost more than the step.
     while not simulation.done:
-        if policy.source is not None:
+        if policy.source is not None and not (is_fixed and changes):
             thresholds = tuple(policy.source.thresholds(simulation.snapshot()))
             if not changes or thresholds != changes[-1].thresholds_bytes:
                 simulation.set_thresholds(thresholds)
