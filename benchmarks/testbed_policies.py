@@ -24,7 +24,7 @@ from coralq_emulation.units import BYTES_PER_MBIT
 
 SETTINGS = Settings()
 FABRIC = fabric_of(SETTINGS, STEP_S)
-TRAINING_SEEDS = range(1000, 1200)
+TRAINING_SEEDS = range(1000, 1020)
 TEST_SEEDS = range(100)
 
 
@@ -35,13 +35,13 @@ def retrain(folder: Path) -> None:
 
     def coflow(*arguments: object) -> None:
         fabric = ("--link-mbit", FABRIC.link_bytes_per_s / BYTES_PER_MBIT, "--step", STEP_S)
-        command = (sys.executable, "-m", "coralq_cli", "coflow", *arguments, *traces, "--no-perturb", *fabric)
+        command = (sys.executable, "-m", "coralq_cli", "coflow", *arguments, *traces, *fabric)
         subprocess.run(list(map(str, command)), check=True)
 
     (SHIPPED / "mdrl").mkdir(parents=True, exist_ok=True)
     for name in ("static", "progress"):
-        coflow("search", "--policy", name, "--generations", 1500, "--out", SHIPPED / f"{name}.json")
-    coflow("train", "--thresholds", SHIPPED / "static.json", "--steps", 144_000, "--out", folder / "mdrl")
+        coflow("search", "--policy", name, "--generations", 1000, "--out", SHIPPED / f"{name}.json")
+    coflow("train", "--thresholds", SHIPPED / "static.json", "--out", folder / "mdrl")
     for name in ("actor.onnx", "card.json"):
         shutil.copy(folder / "mdrl" / name, SHIPPED / "mdrl")
 

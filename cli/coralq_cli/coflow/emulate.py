@@ -129,10 +129,11 @@ def emulate(
     )
     require(vm=vm, qdisc=qdisc, kernel=kernel)
 
+    results = Results(trace_file.name if trace_file else None, settings, scaling)
+    warn("\n".join(results.description()))
     with ExitStack() as connections:
-        series = predict(scaling, lineup.policies(connections))
-        results = Results(trace_file.name if trace_file else None, settings, scaling, series, lineup.trained)
-        warn("\n".join(results.description()))
+        results.series = predict(scaling, lineup.policies(connections))
+        results.trained = lineup.trained
         exit_code = run_all(results, machine, repeats, deadline)
 
     if results.error:

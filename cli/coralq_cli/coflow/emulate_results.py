@@ -39,13 +39,13 @@ def middle_run(series: Series) -> Measurement:
 
 @dataclass
 class Results:
-    """`file_name` is None for the built-in workload. The last three fields are filled in on the way."""
+    """`file_name` is None for the built-in workload. The fields with defaults are filled in on the way."""
 
     file_name: str | None
     settings: Settings
     scaling: Scaling
-    series: Sequence[Series]
-    trained: Sequence[str]
+    series: Sequence[Series] = ()
+    trained: Sequence[str] = ()
     platform: Platform | None = None
     calibration: Calibration | None = None
     error: str | None = None
@@ -102,6 +102,11 @@ class Results:
             notes.append(EMULATION_CAVEAT)
         elif cpu := self.cpu_caveat():
             notes.append(cpu)
+        elif any(mean_cct_s(series) > 2 * series.predicted.mean_cct_s for series in self.measured):
+            notes.append(
+                "Some runs took over twice the simulator's time. Either the flows are so small that latency "
+                "and connections cost more than their bytes, or the machine was busy."
+            )
         for series in self.series:
             if missed := sum(series.missed_steps):
                 notes.append(

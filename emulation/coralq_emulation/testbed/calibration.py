@@ -34,7 +34,10 @@ def calibrate(session: Session) -> Calibration:
     size = _TRANSFER_S * settings.payload_bytes_per_s
 
     def seconds(senders: range) -> float:
-        ring = (Coflow(host, 0, [host], [(host + 1) % settings.hosts], size) for host in senders)
+        with_burst = (
+            size + settings.burst_bytes
+        )  # An idle link passes the burst at once, so it does not count.
+        ring = (Coflow(host, 0, [host], [(host + 1) % settings.hosts], with_burst) for host in senders)
         run = session.replay(
             Trace(settings.hosts, ring),
             Policy("calibration", discipline="fair"),

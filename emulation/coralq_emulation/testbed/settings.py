@@ -42,3 +42,9 @@ class Settings:
     def payload_bytes_per_s(self) -> float:
         """The most that TCP can deliver over a link."""
         return self.link_bytes_per_s * PAYLOAD_BYTES / FRAME_BYTES
+
+    @property
+    def burst_bytes(self) -> int:
+        """What an idle link passes at once: enough to make up for a late timer, and little on a slow link."""
+        rate = self.link_bytes_per_s
+        return round(max(2 * FRAME_BYTES, min(0.012 * rate, 15_000), 0.002 * rate))

@@ -7,6 +7,7 @@ Queue q is band q + 1, and its packets carry that number as their DSCP.
 import json
 from collections.abc import Iterator
 
+from coralq_emulation.testbed.settings import Settings
 from coralq_emulation.thresholds import QUEUES
 
 BANDS = QUEUES + 1
@@ -21,10 +22,10 @@ def type_of_service(queue: int) -> int:
     return (queue + 1) << 2
 
 
-def tree(device: str, link_mbit: float, qdisc: str) -> list[str]:
+def tree(device: str, settings: Settings, qdisc: str) -> list[str]:
     """The lines for `tc -batch` that build the tree with `prio` or `htb`."""
-    burst = max(15_000, round(250 * link_mbit))
-    root = f"qdisc add dev {device} root handle 1: tbf rate {link_mbit * 1e6:.0f}bit burst {burst} limit 10m"
+    shape = f"rate {settings.link_bytes_per_s * 8:.0f}bit burst {settings.burst_bytes} limit 10m"
+    root = f"qdisc add dev {device} root handle 1: tbf {shape}"
     return [root, *(_prio(device) if qdisc == "prio" else _nested_htb(device))]
 
 

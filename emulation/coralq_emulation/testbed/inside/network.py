@@ -31,7 +31,7 @@ class Network:
         self.qdisc = self._choose_qdisc()
         for link in links:
             for end in (link.intf1, link.intf2):
-                _run(end.node, "tc -batch -", bands.tree(end.name, settings.link_mbit, self.qdisc))
+                _run(end.node, "tc -batch -", bands.tree(end.name, settings, self.qdisc))
         # TCP gives each flow a few batches in the host's queue, and an old flow's batches grow to 44 packets.
         # Without this limit, short flows get half their fair share.
         batch = max(1, int(_BATCH_S * settings.link_bytes_per_s / FRAME_BYTES))
