@@ -1,29 +1,24 @@
 """Measure the policies on real TCP, the simulator's error, and the strictness of the bands.
 
-python benchmarks/testbed.py           the built-in workload, and its targets; exits with 1 on a miss
-python benchmarks/testbed.py --fb2010  FB2010, folded and scaled
+It exits with 1 if a target is missed. Other work on the machine adds to the times.
 """
 
-import argparse
 import json
 import subprocess
 import sys
 from typing import Any
 
-from common import DATA, markdown
-
+from common import markdown
 from coralq_emulation.testbed.calibration import band_share
 from coralq_emulation.testbed.sandbox import namespace_launch
 from coralq_emulation.testbed.session import Session
 from coralq_emulation.testbed.settings import Settings
 from coralq_emulation.thresholds import QUEUES
 
-FB2010 = DATA / "coflow" / "FB2010-1Hr-150-0.txt"
 
-
-def emulate(*arguments: str) -> dict[str, Any]:
+def emulate() -> dict[str, Any]:
     """Run the command as a user does, and print its medians of three runs."""
-    command = [sys.executable, "-m", "coralq_cli", "coflow", "emulate", "--json", "--repeats=3", *arguments]
+    command = [sys.executable, "-m", "coralq_cli", "coflow", "emulate", "--json", "--repeats=3"]
     done = subprocess.run(command, stdout=subprocess.PIPE, check=False)
     if done.returncode:
         sys.exit(done.returncode)
@@ -76,15 +71,5 @@ def check_targets(result: dict[str, Any]) -> bool:
     return all(met for *_, met in checks)
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
-    parser.add_argument("--fb2010", action="store_true")
-    if not parser.parse_args().fb2010:
-        sys.exit(0 if check_targets(emulate()) else 1)
-    if not FB2010.exists():
-        sys.exit(f"Skipped: {FB2010} is absent. Point CORALQ_DATA at the public traces.")
-    emulate(str(FB2010))
-
-
 if __name__ == "__main__":
-    main()
+    sys.exit(0 if check_targets(emulate()) else 1)

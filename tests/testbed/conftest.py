@@ -39,7 +39,7 @@ class Emulation:
     def __init__(self, arguments, prefix):
         command = [*prefix, sys.executable, "-m", "coralq_cli", "coflow", "emulate", "--json", *arguments]
         self.process = subprocess.Popen(
-            list(map(str, command)),
+            ["env", "--default-signal=INT", *map(str, command)],  # A background job inherits it ignored.
             stdout=subprocess.PIPE,
             stderr=subprocess.PIPE,
             bufsize=0,

@@ -20,7 +20,7 @@ from coralq_emulation.thresholds import ActiveCoflow, Snapshot, check_thresholds
 from coralq_emulation.traces.model import Coflow, Trace
 
 _START_S = 60
-_GRACE_S = 10  # After a run's deadline, for the coordinator to report it.
+_GRACE_S = 5  # After a run's deadline, for the coordinator to report it.
 _STOP_S = 3
 
 
