@@ -1,6 +1,6 @@
 """Measure the policies on real TCP, the simulator's error, and the strictness of the bands.
 
-It exits with 1 if a target is missed. Other work on the machine adds to the times.
+It exits with 1 if a target is missed. On a busy machine, run it under `chrt -r 1`.
 """
 
 import json
