@@ -1,14 +1,17 @@
 """An estimate's round trip against an empty gRPC call, and 32 clients at once.
 
-python benchmarks/daemon_calls.py
+python benchmarks/daemon_calls.py [--round-trips]
 """
 
 import multiprocessing
+import sys
 import tempfile
 import time
+from collections import Counter
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from multiprocessing.synchronize import Event
+from pathlib import Path
 
 import grpc
 import numpy as np
@@ -23,8 +26,8 @@ from coralq_proto.v1.runtime_pb2_grpc import RuntimeServiceStub
 from coralq_workloads import synthetic_log
 from coralq_workloads.timeline import recorded_events
 
-ROUND_TRIPS, CLIENTS, CALLS = 20_000, 32, 100_000
-_TURN = 100  # The callers take turns, so that all meet the same noise.
+ROUND_TRIPS, CLIENTS, CALLS = 5000, 32, 100_000
+_TURN = 250  # The callers take turns, so that all meet the same noise.
 
 
 def serve_nothing(address: str, ready: Event) -> None:
@@ -38,25 +41,41 @@ def serve_nothing(address: str, ready: Event) -> None:
     server.wait_for_termination()
 
 
+def cpu_of_family() -> float:
+    """The CPU seconds of this process and of the two servers, which a busy machine does not inflate much."""
+    children = [
+        pid for file in Path("/proc/self/task").glob("*/children") for pid in file.read_text().split()
+    ]
+    threads = (file for pid in children for file in Path("/proc", pid, "task").glob("*/schedstat"))
+    return time.process_time() + sum(int(file.read_text().split()[0]) for file in threads) / 1e9
+
+
 def round_trips(callers: dict[str, Callable[[int], object]]) -> None:
     times: dict[str, list[float]] = {name: [] for name in callers}
+    cpu_s = dict.fromkeys(callers, 0.0)
     for first in range(0, ROUND_TRIPS, _TURN):
         for name, call in callers.items():
+            before_s = cpu_of_family()
             for number in range(first, first + _TURN):
                 began = time.perf_counter()
                 call(number)
                 times[name].append((time.perf_counter() - began) * 1000)
+            cpu_s[name] += cpu_of_family() - before_s
     empty = np.median(next(iter(times.values())))
     rows = [
-        [name, f"{np.median(ms):.3f}", f"{np.percentile(ms, 99):.3f}", f"{np.median(ms) / empty:.2f}"]
+        [
+            name,
+            *(f"{value:.2f}" for value in (np.median(ms), np.percentile(ms, 99), np.median(ms) / empty)),
+            f"{cpu_s[name] / ROUND_TRIPS * 1000:.2f}",
+        ]
         for name, ms in times.items()
     ]
-    markdown(["Call", "Median (ms)", "99th percentile (ms)", "Median ÷ empty call's"], rows)
+    markdown(["Call", "Median (ms)", "99th percentile (ms)", "Median ÷ empty call's", "CPU (ms)"], rows)
 
 
 def crowd(address: str, jobs: list[Job]) -> None:
-    def one_client(client_number: int) -> int:
-        errors = 0
+    def one_client(client_number: int) -> Counter[str]:
+        errors: Counter[str] = Counter()
         with Client(address) as client:
             for number in range(client_number, CALLS, CLIENTS):
                 job = jobs[number % len(jobs)]
@@ -66,20 +85,20 @@ def crowd(address: str, jobs: list[Job]) -> None:
                     else:
                         ended = Job(job_id=f"new{number}", user=job.user, request_s=3600, processors=1)
                         client.finished(ended, runtime_s=60)
-                except DaemonError:
-                    errors += 1
+                except DaemonError as error:
+                    errors[error.code.name] += 1
         return errors
 
     began = time.perf_counter()
     with ThreadPoolExecutor(CLIENTS) as pool:
-        errors = sum(pool.map(one_client, range(CLIENTS)))
+        errors = sum(pool.map(one_client, range(CLIENTS)), Counter[str]())
     rate = CALLS / (time.perf_counter() - began)
-    row = [str(CLIENTS), f"{CALLS:,}", str(errors), f"{rate:,.0f}"]
+    row = [str(CLIENTS), f"{CALLS:,}", str(dict(errors) or 0), f"{rate:,.0f}"]
     markdown(["Clients", "Calls (a tenth are reports)", "Errors", "Calls a second"], [row])
 
 
 def main() -> None:
-    log, processes = synthetic_log(50_000), multiprocessing.get_context("spawn")
+    log, processes = synthetic_log(40_000), multiprocessing.get_context("spawn")
     samples = log.jobs.tail(1000)[["user", "request_s", "processors"]].to_numpy().tolist()
     jobs = [Job(user=user, request_s=request_s, processors=size) for user, request_s, size in samples]
     with tempfile.TemporaryDirectory() as folder, private_daemon("--state", folder) as address:
@@ -88,7 +107,7 @@ def main() -> None:
         ready.wait()
         with Client(address) as client, open_channel(address) as own, open_channel(bare_address) as bare:
             for events in recorded_events(log):
-                client.report(events)
+                client.report(event for event in events if event.kind == "finished")
             stub, requests = RuntimeServiceStub(own), [pb.EstimateRequest(job=job_message(j)) for j in jobs]
             empty: grpc.UnaryUnaryMultiCallable[bytes, bytes] = bare.unary_unary("/Bare/Empty")
             round_trips(
@@ -98,7 +117,8 @@ def main() -> None:
                     "`Client.estimate`": lambda n: client.estimate(jobs[n % len(jobs)]),
                 }
             )
-        crowd(address, jobs)
+        if "--round-trips" not in sys.argv:
+            crowd(address, jobs)
 
 
 if __name__ == "__main__":

@@ -8,6 +8,7 @@ import ssl
 import stat
 import subprocess
 import sys
+from contextlib import suppress
 
 import pytest
 
@@ -21,7 +22,7 @@ import json, os, pwd, sys
 from coralq_proto import Client, DaemonError, Job
 if sys.argv[2]:
     os.setuid(pwd.getpwnam(sys.argv[2]).pw_uid)
-client = Client(sys.argv[1])
+client = Client(sys.argv[1], timeout_s=60)
 calls = {
     "estimate": lambda: client.estimate(Job(request_s=60, processors=1)),
     "report": lambda: client.report([]),
@@ -118,8 +119,8 @@ def test_tls_admits_certified_clients_and_trusts_the_named_ones(folder, coralq, 
                 return line.recv(100)
 
         context = ssl.create_default_context(cafile=folder / "ca.pem")
-        with pytest.raises(OSError):
-            scrape(context)
+        with suppress(OSError):  # The refusal is an alert or a hang-up, whichever arrives first.
+            assert scrape(context) == b""
         context.load_cert_chain(folder / "guest.pem", folder / "guest.key")
         assert b"200 OK" in scrape(context)
 
