@@ -80,7 +80,7 @@ def show(results: pd.DataFrame, title: str, rows: list[str], geometric: bool) ->
     """One row a figure. A cell is the mean over seeds, and the last column gives the seeds' range."""
     table = []
     for figure in rows:
-        values = results.pivot(index="seed", columns="log", values=figure)[list(SIX)].to_numpy(float)
+        values = results.pivot(index="seed", columns="log", values=figure)[list(SIX)].dropna().to_numpy(float)
         overall = np.exp(np.log(values).mean(1)) if geometric else values.mean(1)
         spread = f" ({overall.min():.3f}–{overall.max():.3f})" if np.ptp(overall) else ""
         table.append([figure, *(f"{each:.3f}" for each in values.mean(0)), f"{overall.mean():.3f}{spread}"])
@@ -97,7 +97,7 @@ def main() -> None:
     for seed in range(options.seeds):
         for name, task in zip(SIX, study.leave_one_out(), strict=True):
             row = remembered(options.work / f"{name}-rivals.json", partial(rivals, study, task))
-            for part in (unseen, adapted):
+            for part in (unseen, adapted) if seed == 0 else (unseen,):
                 measure = partial(part, study, task, seed, options.work / f"{name}-{seed}")
                 row |= remembered(options.work / f"{name}-{seed}-{part.__name__}.json", measure)
             rows.append({"log": name, "seed": seed, **row})

@@ -9,6 +9,7 @@ from coralq_cli.log_options import Log, LogReader, check_output, reads_logs
 from coralq_cli.options import Json, ModelFolder, Quantile
 from coralq_cli.output import print_json, say
 from coralq_workloads.durations import parse_duration
+from coralq_workloads.errors import CoralQError
 
 
 @reads_logs
@@ -73,6 +74,8 @@ def replay(
     check_names("overrun rule", [overrun], OVERRUN_RULES)
     window_s = None if window is None else parse_duration(window, bare_unit_s=1)
     check_names("schedule format", [schedule_format], ["csv", "evalys"])
+    if jitter and report:
+        raise CoralQError("--report jitters its own repeats. Leave out --jitter.")
     named = [Run(p, e, overrun) for p in policy or ["easy"] for e in estimator or ["request"]]
     runs = list(dict.fromkeys(named)) if policy or estimator else standard_runs(overrun)
     schedules = [schedule] if schedule else []
