@@ -45,7 +45,8 @@ def submit(command="true", **attributes):
 def accounted(job_id, state):
     def load():
         job = pyslurm.db.Jobs.load(pyslurm.db.JobFilter(ids=[job_id])).get(job_id)
-        return job if job and job.state == state else None
+        # When slurmdbd hears of a job's end before its start, the row is at first a stub with no partition.
+        return job if job and job.state == state and job.partition else None
 
     return wait_for(load, f"sacct to show job {job_id}")
 
