@@ -4,13 +4,15 @@ import hashlib
 import json
 from itertools import pairwise
 from pathlib import Path
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 from pydantic import BaseModel, ValidationError, model_validator
 
 from coralq_workloads.errors import CoralQError
-from coralq_workloads.table import Workload
+
+if TYPE_CHECKING:  # It would bring pandas into the daemon.
+    from coralq_workloads.table import Workload
 
 FORMAT = "coralq-runtime-model"
 FORMAT_VERSION = 1
@@ -31,7 +33,7 @@ class TrainingLog(BaseModel):
     marks: str  # Hashes of a sample of its jobs, which recognise the log under any name.
 
     @classmethod
-    def of(cls, workload: Workload, labelled: bool = True) -> Self:
+    def of(cls, workload: "Workload", labelled: bool = True) -> Self:
         rows = np.unique(np.linspace(0, len(workload) - 1, _SAMPLED_JOBS if len(workload) else 0).astype(int))
         return cls(
             name=Path(workload.name).name,
@@ -62,7 +64,7 @@ class Card(BaseModel):
             raise ValueError("ratio_edges must rise from above 0 to 1")
         return self
 
-    def trained_on(self, workload: Workload) -> bool:
+    def trained_on(self, workload: "Workload") -> bool:
         """Whether the model learned from the runtimes of jobs in this log."""
         step = 2 * _MARK_BYTES
         known = {
@@ -110,7 +112,7 @@ def read_part(path: Path, sha256: str) -> bytes:
     return content
 
 
-def _marks(workload: Workload, rows: np.typing.NDArray[np.int64]) -> list[str]:
+def _marks(workload: "Workload", rows: np.typing.NDArray[np.int64]) -> list[str]:
     """By the log's clock, for a copy that lost its header, and by Unix time, for an overlapping export."""
     table = workload.jobs[["submit_s", "request_s", "processors"]].iloc[rows]
     marks = []

@@ -1,13 +1,16 @@
 """Scoring an estimator on a log's own timeline."""
 
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from coralq_predictor.classes import classes_of
 from coralq_workloads.estimator import Estimator
-from coralq_workloads.table import Workload
 from coralq_workloads.timeline import recorded_events
+
+if TYPE_CHECKING:  # It would bring pandas into the daemon.
+    from coralq_workloads.table import Workload
 
 
 @dataclass(frozen=True)
@@ -25,7 +28,7 @@ def first_scored(jobs: int) -> int:
     return jobs // 5
 
 
-def evaluate(workload: Workload, estimator: Estimator) -> Score:
+def evaluate(workload: "Workload", estimator: Estimator) -> Score:
     """Score a fresh estimator on the log's last 80%. It learns of each end when the log says it came."""
     workload.require_jobs()
     answers = np.array(

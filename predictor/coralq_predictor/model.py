@@ -1,6 +1,7 @@
 """Loading and running a trained network. A model is data: loading one runs no code."""
 
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import numpy as np
 import onnxruntime
@@ -10,7 +11,9 @@ from coralq_predictor.card import CARD_FILE, NETWORK_FILE, Card, read_card, read
 from coralq_predictor.classes import CLASS_COUNT
 from coralq_predictor.feature_layout import FEATURE_NAMES
 from coralq_workloads.errors import CoralQError
-from coralq_workloads.table import Workload
+
+if TYPE_CHECKING:  # It would bring pandas into the daemon.
+    from coralq_workloads.table import Workload
 
 SHIPPED = Path(__file__).parent / "shipped"
 INPUT, OUTPUT = "features", "logits"
@@ -33,7 +36,7 @@ class Model:
         self._takes_all = tuple(self.card.features) == FEATURE_NAMES
         self._open_network(self.folder / NETWORK_FILE)
 
-    def trained_on(self, workload: Workload) -> bool:
+    def trained_on(self, workload: "Workload") -> bool:
         """Whether the model learned from this log's runtimes, which makes its results there optimistic."""
         return self.card.trained_on(workload)
 

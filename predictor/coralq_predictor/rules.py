@@ -1,13 +1,16 @@
 """The five baseline estimators. Each gives one number, capped at the request."""
 
 from collections.abc import Callable
+from typing import TYPE_CHECKING
 
 from numba import njit
 
 from coralq_predictor.history import History, Records
 from coralq_workloads.estimator import Estimate, Estimator, Job
-from coralq_workloads.table import Workload
 from coralq_workloads.timeline import job_records
+
+if TYPE_CHECKING:  # It would bring pandas into the daemon.
+    from coralq_workloads.table import Workload
 
 _MAX_RATIO_JOBS = 15
 _MAX_RATIO_MARGIN_S = 15 * 60
@@ -24,7 +27,7 @@ class Request(Estimator):
 class Oracle(Estimator):
     """The true runtime of each of a log's jobs: a bound that no real estimator reaches."""
 
-    def __init__(self, workload: Workload) -> None:
+    def __init__(self, workload: "Workload") -> None:
         ids = (job.job_id for job in job_records(workload))
         self._runtimes = dict(zip(ids, workload.clipped_runtime_s.tolist(), strict=True))
 

@@ -2,16 +2,19 @@
 
 from collections.abc import Iterator
 from sys import intern
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from coralq_workloads.estimator import Event, Job
-from coralq_workloads.table import Workload
+
+if TYPE_CHECKING:  # It would bring pandas into the daemon.
+    from coralq_workloads.table import Workload
 
 _FINISHED, _SUBMITTED, _STARTED = range(3)  # The order of events that share an instant.
 
 
-def job_records(workload: Workload) -> list[Job]:
+def job_records(workload: "Workload") -> list[Job]:
     """One `Job` a row. An id that the log repeats gets a suffix, because estimators track jobs by id."""
     table = workload.jobs
     ids = table["job_id"]
@@ -25,7 +28,7 @@ def job_records(workload: Workload) -> list[Job]:
     return list(map(Job, ids.tolist(), user, submit, request, size, name, account, queue))
 
 
-def recorded_events(workload: Workload, batch: int = 4096) -> Iterator[list[Event]]:
+def recorded_events(workload: "Workload", batch: int = 4096) -> Iterator[list[Event]]:
     """Yield the log's own timeline in batches. A job with no recorded wait starts at once."""
     table = workload.jobs
     jobs, states = job_records(workload), table["state"].tolist()
