@@ -1,12 +1,13 @@
 """What the benchmarks share: the public logs, and how results are timed and printed."""
 
 import os
+import subprocess
 import sys
 import time
 from collections.abc import Callable
 from pathlib import Path
 
-from coralq_workloads import Workload, read_log
+import coralq_workloads
 
 DATA = Path(os.environ.get("CORALQ_DATA", Path(__file__).resolve().parents[2] / "shared" / "data"))
 LOGS = {
@@ -28,8 +29,8 @@ def log_path(name: str) -> Path:
     return path
 
 
-def load(name: str) -> Workload:
-    return read_log(log_path(name))
+def load(name: str) -> "coralq_workloads.Workload":
+    return coralq_workloads.read_log(log_path(name))
 
 
 def cpu_seconds(work: Callable[[], object], repeats: int = 3) -> float:
@@ -40,6 +41,15 @@ def cpu_seconds(work: Callable[[], object], repeats: int = 3) -> float:
         work()
         times.append(time.process_time() - start)
     return min(times)
+
+
+def cost_of(*arguments: str) -> tuple[float, float]:
+    """The CPU seconds and the peak megabytes of Python with these arguments."""
+    process = subprocess.Popen([sys.executable, *arguments], stdout=subprocess.DEVNULL)
+    _, status, usage = os.wait4(process.pid, 0)
+    if status:
+        sys.exit(f"{arguments} failed.")
+    return usage.ru_utime + usage.ru_stime, usage.ru_maxrss / 1024
 
 
 def markdown(headers: list[str], rows: list[list[str]]) -> None:

@@ -9,8 +9,6 @@ import collections
 import collections.abc
 import json
 import logging
-import os
-import subprocess
 import sys
 import tempfile
 from functools import partial
@@ -18,7 +16,7 @@ from pathlib import Path
 
 import pandas as pd
 
-from common import cpu_seconds, load, log_path, markdown
+from common import cost_of, cpu_seconds, load, log_path, markdown
 from coralq_backfill_sim import replay
 from coralq_predictor import Dcoral, Model
 from coralq_workloads import Workload
@@ -57,18 +55,10 @@ def accasim_seconds(workload: Workload) -> float:
     return seconds
 
 
-def peak_megabytes(*arguments: str) -> float:
-    process = subprocess.Popen([sys.executable, *arguments], stdout=subprocess.DEVNULL)
-    _, status, usage = os.wait4(process.pid, 0)
-    if status:
-        sys.exit(f"{arguments} failed.")
-    return usage.ru_maxrss / 1024
-
-
 def main() -> None:
     # First, because a child's peak starts from the size of its parent.
-    libraries = peak_megabytes("-c", "import numba, onnxruntime, pandas")
-    curie = peak_megabytes("-m", "coralq_cli", "replay", str(log_path("CEA-Curie")))
+    _, libraries = cost_of("-c", "import numba, onnxruntime, pandas")
+    _, curie = cost_of("-m", "coralq_cli", "replay", str(log_path("CEA-Curie")))
     print(f"Standard comparison on CEA-Curie: {curie:.0f} MB, {curie / libraries:.1f}× the bare libraries.\n")
 
     kth, model = load("KTH"), Model()

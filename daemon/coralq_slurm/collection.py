@@ -2,6 +2,7 @@
 
 import dataclasses
 import json
+from abc import abstractmethod
 from collections.abc import Iterable, Mapping
 from typing import Any, ClassVar, Generic, Self, TypeVar
 
@@ -32,8 +33,9 @@ class Collection(dict[K, R], Generic[K, R]):
             self.add(item if isinstance(item, Record) else self._record(item))
 
     @classmethod
+    @abstractmethod
     def load(cls) -> Self:
-        raise NotImplementedError
+        """Fetch every record from Slurm."""
 
     def reload(self) -> Self:
         """Fetch everything again. A `frozen` collection neither gains nor loses members."""

@@ -21,7 +21,7 @@ CORAL_WEIGHTS = (0.0, 0.1, 1.0, 10.0)
 _VALIDATION_SHARE = 0.2
 _MAE_NOISE = 0.02  # A few bursts of long jobs decide the MAE, so it is far noisier than the loss.
 _EPOCHS, _MOST_STEPS = 8, 600
-_RECIPE = Settings(batch_size=256, learning_rate=3e-4)
+_RECIPE = Settings(batch_size=256, learning_rate=5e-4)
 
 
 @dataclass(frozen=True)
