@@ -40,7 +40,7 @@ def transfer(
     """Compare learning methods across sites, as in the DCORAL poster.
 
     Trains on one log and scores on the last 80% of another, for every pair. All methods on three large logs
-    take about half an hour.
+    take about an hour.
 
     Example: coralq transfer one.swf two.swf --method ff --method dcoral-ff --tsne bottleneck.png
     """
