@@ -147,7 +147,7 @@ def _release(free: list[_Range], low: int, end: int) -> None:
 def write_csv(table: pd.DataFrame, path: str | Path) -> None:
     """Write atomically, with users' text guarded against a spreadsheet's formulas."""
     texts = {
-        column: table[column].map(spreadsheet_text)
+        column: table[column].map(spreadsheet_text, na_action="ignore")
         for column in table.columns
         if table[column].dtype == "str"
     }

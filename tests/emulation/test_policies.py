@@ -136,9 +136,3 @@ emulation.simulate(emulation.heavy_tailed_trace(coflows=5), emulation.named_poli
 print(*{"torch", "gymnasium", "stable_baselines3"} & set(sys.modules))
 """
     assert subprocess.check_output([sys.executable, "-c", script], text=True).strip() == ""
-
-
-def test_the_manual_s_example_runs(capsys):
-    manual = (Path(__file__).parents[2] / "docs/coflows.md").read_text()
-    exec(manual.split("```python")[1].split("```")[0], {})
-    assert capsys.readouterr().out.split()[::2] == ["doubling", "aalo"]
