@@ -8,6 +8,7 @@
 export PATH="@PATH@"
 @IF_SLURM_CONF@export SLURM_CONF="@SLURM_CONF@"
 export CORALQ_SERVER="unix:@RUN_FOLDER@/coralq.sock"
-setsid --fork timeout --signal=KILL 30 \
+# Slurm kills this script's process group when it exits, so wait until the client has left that group.
+setsid --wait sh -c '"$@" &' sh timeout --signal=KILL 30 \
     "@PYTHON@" -m coralq_daemon.scheduler.report_job @MOMENT@ "${SLURM_JOB_ID:-}" </dev/null >/dev/null 2>&1
 exit 0
