@@ -4,6 +4,7 @@ import sys
 
 import typer
 
+from coralq_cli.caches import ensure_caches
 from coralq_cli.coflow.app import app as coflow_app
 from coralq_cli.commands import (
     convert,
@@ -59,6 +60,7 @@ app.add_typer(coflow_app, name="coflow")
 
 
 def main() -> None:
+    ensure_caches()
     try:
         app(prog_name="coralq")
     except Exception as error:
