@@ -1,6 +1,7 @@
 """`coralq deploy`, and the one-command cluster."""
 
 import json
+import re
 import shutil
 import subprocess
 import sys
@@ -18,7 +19,7 @@ ROOT = Path(__file__).parents[2]
 def test_every_blank_is_filled_and_the_unit_is_hardened(coralq, tmp_path, scheduler):
     written = json.loads(coralq("deploy", tmp_path, "--scheduler", scheduler, "--json").stdout)["written"]
     for file in written:
-        assert "@" not in Path(file).read_text().replace("@system-service", "").replace('"@"', "")
+        assert not re.search("@[A-Z_]+@", Path(file).read_text())
     if not shutil.which("systemd-analyze"):
         pytest.skip("systemd-analyze is not installed")
     unit = tmp_path / "coralq.service"

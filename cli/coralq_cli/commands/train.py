@@ -1,5 +1,6 @@
 """`coralq train`."""
 
+import os
 from dataclasses import asdict, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -56,6 +57,8 @@ def train(
             f"--{next(iter(recipe)).replace('_', '-')} is for a new model. Give LOGs to train on."
         )
     require_extra("train", "torch", "onnx", "onnxscript")
+    # The batches are too small to gain from threads, whose spinning is very slow on a busy machine.
+    os.environ.setdefault("OMP_NUM_THREADS", "1")
     from coralq_predictor import Model, training
 
     def credited(log: "Workload") -> "Workload":
