@@ -192,13 +192,16 @@ def test_every_submission_succeeds_whatever_has_become_of_the_daemon(site):
 
 def test_catching_up_leaves_no_gap_and_counts_nothing_twice(site, coralq):
     slurm, daemon = site.slurm, site.daemon
+    # The counts below must be this test's own: a job that left the queue unseen stays active for ten minutes.
+    daemon.restart(state="catching-up").wait_for_mode("priority")
     run_short_jobs(slurm, "daemon", 33, count=3)
     wait_for(lambda: learned(daemon, "daemon", 33 * 60) == 3, "the first jobs")
+    others = daemon.client.status().active_jobs
     straddler = slurm.submit("-t33", "--hold", user="daemon")
     array = slurm.submit("-t33", "--hold", "--array=1-3")
-    wait_for(lambda: daemon.client.status().active_jobs == 4, "the held jobs")
+    wait_for(lambda: daemon.client.status().active_jobs == others + 4, "the held jobs")
     slurm.run("scancel", array)
-    wait_for(lambda: daemon.client.status().active_jobs == 1, "the array to be forgotten")
+    wait_for(lambda: daemon.client.status().active_jobs == others + 1, "the array to be forgotten")
     daemon.stop(signal.SIGKILL)
 
     slurm.run("scontrol", "release", straddler)
@@ -212,7 +215,7 @@ def test_catching_up_leaves_no_gap_and_counts_nothing_twice(site, coralq):
         daemon.restart(signal.SIGKILL)
         wait_for(lambda: learned(daemon, "daemon", 33 * 60) >= 10, "the jobs of the downtime")
         time.sleep(2)
-        assert (learned(daemon, "daemon", 33 * 60), daemon.client.status().active_jobs) == (10, 0)
+        assert (learned(daemon, "daemon", 33 * 60), daemon.client.status().active_jobs) == (10, others)
 
     export = slurm.run("sacct", "-X", "-P", "--user=daemon", "-Snow-1hour", f"--format={SACCT_FIELDS}").stdout
     imported = json.loads(coralq("import", "-", "--server", daemon.address, "--json", input=export).stdout)
