@@ -1,7 +1,7 @@
 import pytest
 
 from coralq_workloads.errors import CoralQError
-from coralq_workloads.files import atomic_path, spreadsheet_text
+from coralq_workloads.files import atomic_path, check_writable, spreadsheet_text
 
 
 def test_a_failed_write_keeps_the_old_file(tmp_path):
@@ -21,3 +21,17 @@ def test_an_unwritable_place_is_named(tmp_path):
 
 def test_formulas_become_text():
     assert [spreadsheet_text(text) for text in ("=cmd()", "@x", "job")] == ["'=cmd()", "'@x", "job"]
+
+
+def test_a_file_that_may_be_written_but_not_replaced_is_refused_early(tmp_path, monkeypatch):
+    (tmp_path / "out.csv").touch()
+    check_writable(tmp_path / "out.csv")
+    monkeypatch.setattr("os.access", lambda path, _: not path.is_dir())  # Root could write anywhere.
+    check_writable("/dev/null")
+    with pytest.raises(CoralQError, match="may not write"):
+        check_writable(tmp_path / "out.csv")
+
+
+def test_a_dash_makes_no_file_of_that_name():
+    with pytest.raises(CoralQError, match="file name"):
+        check_writable("-")

@@ -2,7 +2,10 @@
 
 import gzip
 import time
+from datetime import datetime
+from zoneinfo import ZoneInfo
 
+import numpy as np
 import pytest
 
 from coralq_workloads import CoralQError, read_log
@@ -157,3 +160,29 @@ def test_a_job_that_starts_as_another_ends_takes_its_place(tmp_path):
 def test_without_recorded_waits_the_size_stays_unknown(tmp_path, wait):
     rows = swf([(*job[:4], wait, *job[5:]) for job in JOBS]).replace("MaxProcs", "Note")
     assert read(tmp_path, rows).processors is None
+
+
+def test_many_batches_across_years_of_clock_changes(tmp_path, monkeypatch):
+    """Times, duplicates and the peak each have a shortcut, which a plain count must agree with."""
+    monkeypatch.setattr("coralq_workloads.readers.text.BLOCK_BYTES", 5000)
+    monkeypatch.setattr("coralq_workloads.readers.rows.BATCH_ROWS", 20)
+    random, zone = np.random.default_rng(0), ZoneInfo("Europe/Oslo")
+    days = np.concatenate([np.arange(300), random.integers(3000, size=100)])
+    submit_s = T0 + 86_400 * days + random.integers(3600, size=400)
+    runtime_s, size = random.integers(1, 10**6, 400), random.integers(1, 99, 400)
+    rows = []
+    for number in [*range(400), *range(0, 400, 7)]:
+        at = f"{datetime.fromtimestamp(submit_s[number], zone):%Y-%m-%dT%H:%M:%S}"
+        job = (number, "ann", "cpu", 0, 0, runtime_s[number], 3600, size[number], "COMPLETED", "")
+        rows.append(sacct_row(job, Submit=at, Start=at, End="Unknown"))
+    log = read(tmp_path, sacct(rows), timezone=zone.key)
+    assert (log.jobs["submit_s"] + log.epoch_s).tolist() == sorted(submit_s)
+    assert log.skipped == {"duplicate": 58}
+    assert log.processors == max(
+        size[(submit_s <= at) & (at < submit_s + runtime_s)].sum() for at in submit_s
+    )
+
+
+def test_a_default_request_of_zero_is_refused(tmp_path):
+    with pytest.raises(CoralQError, match="--default-request"):
+        read(tmp_path, sacct(), default_request_s=0)

@@ -2,6 +2,7 @@
 
 import re
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -11,6 +12,7 @@ from hypothesis import strategies as st
 
 from coralq_workloads import CoralQError, Workload, read_log, synthetic_log, write_swf
 from coralq_workloads.durations import parse_duration
+from coralq_workloads.swf_format import check_swf_name
 from log_samples import assert_jobs, csv_table, jobcomp, json_job, read, sacct, sacct_json, sacct_row
 
 number_or_unknown = st.integers(0, 10**9).map(str) | st.just("")
@@ -121,3 +123,24 @@ def test_durations(text, expected_s):
 def test_what_is_no_duration(text):
     with pytest.raises(CoralQError, match="not a duration"):
         parse_duration(text)
+
+
+def test_a_gzip_file_holds_neither_a_scratch_name_nor_a_time(tmp_path):
+    for name in ("a.swf.gz", "b.SWF.GZ"):
+        write_swf(synthetic_log(20), tmp_path / name)
+    packed = (tmp_path / "a.swf.gz").read_bytes()
+    assert packed == (tmp_path / "b.SWF.GZ").read_bytes()
+    assert packed[:8] == b"\x1f\x8b\x08" + bytes(5)
+
+
+def test_an_inferred_size_stays_inferred(tmp_path):
+    write_swf(read(tmp_path, sacct()), tmp_path / "out.swf")
+    assert read_log(tmp_path / "out.swf").processors_inferred
+    assert not read_log(tmp_path / "out.swf", processors=2000).processors_inferred
+
+
+@pytest.mark.parametrize("name", ["a.csv", "a.JSON.gz", "a.swf.zst", "a.swf.zip", "a.tar.gz"])
+def test_a_name_must_not_promise_another_format(name):
+    check_swf_name(Path("jobs.csv.swf"))
+    with pytest.raises(CoralQError, match="only SWF"):
+        check_swf_name(Path(name))

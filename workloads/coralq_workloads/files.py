@@ -6,8 +6,12 @@ import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from coralq_workloads.errors import CoralQError
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
 
@@ -40,14 +44,30 @@ def atomic_path(path: str | Path) -> Iterator[Path]:
 def check_writable(path: str | Path) -> None:
     """Refuse an output file before the long work that would fill it."""
     target = Path(path)
+    if str(path) == "-":
+        raise CoralQError("`-` is not a place to write to. Give a file name.")
     if target.is_dir():
         raise CoralQError(f"{path}: this is a folder. Give a file name.")
     if not target.parent.is_dir():
         raise CoralQError(f"{path}: the folder {target.parent} does not exist. Create it first.")
-    if not os.access(target if target.exists() else target.parent, os.W_OK):
+    places = [target] if target.exists() else []
+    if target.is_file() or not places:  # `atomic_path` writes its scratch file beside it.
+        places.append(target.resolve().parent)
+    if not all(os.access(place, os.W_OK) for place in places):
         raise CoralQError(f"{path}: you may not write there. Choose another place.")
 
 
 def spreadsheet_text(text: str) -> str:
     """Return `text` so that a spreadsheet shows it instead of running it as a formula."""
     return f"'{text}" if text.startswith(_FORMULA_STARTS) else text
+
+
+def write_csv(table: "pd.DataFrame", path: str | Path) -> None:
+    """Write atomically, with users' text guarded against a spreadsheet's formulas."""
+    texts = {
+        column: table[column].map(spreadsheet_text, na_action="ignore")
+        for column in table.columns
+        if table[column].dtype == "str"
+    }
+    with atomic_path(path) as scratch:
+        table.assign(**texts).to_csv(scratch, index=False, float_format="%.15g")

@@ -3,13 +3,16 @@
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import lru_cache
 
 # grep puts a file name before the date, and editors a byte-order mark.
 _LINE = re.compile(r"[^;]*?(\d\d?/\d\d?/\d{4} \d\d?:\d\d:\d\d)(?:\.\d+)?;(\w);([^;]*);(.*)", re.DOTALL)
 # A bare value runs up to the next key, because job names are never quoted.
-_PAIR = re.compile(r"""([A-Za-z_][\w.-]*)=(?:"([^"]*)"(?!\S)|'([^']*)'(?!\S)|(\S*(?: +[^\s=]+(?!\S))*))""")
+_PAIR = re.compile(r"""([A-Za-z_][\w.-]*+)=(?:"([^"]*)"(?!\S)|'([^']*)'(?!\S)|(\S*(?: +[^\s=]++(?!=))*))""")
 _JOB_NAME = re.compile(r"(?:^| )jobname=(.*?)(?: Exit_status=\S*)? queue=\S* ctime=", re.DOTALL)
 _DURATION = re.compile(r"(?:(?:(?:(\d+):)?(\d+):)?(\d+):)?(\d+)(?:\.\d*)?", re.ASCII)
+_COUNT = re.compile(r"[0-9]{1,9}")
+_GPU_CHUNK = re.compile(r"(?:([0-9]{1,9}):)?.*?\bn?gpus?=([0-9]{1,9})")  # `2:ngpus=4`, or `2:ppn=8:gpus=1`.
 _FREE_TEXT = frozenset("AC")
 _KILLED_AT_LIMIT = frozenset({-11, -29})  # Torque's and PBS Pro's exit status.
 _TERMINATED = frozenset({143, 265, 271})  # SIGTERM or SIGKILL: the limit, or qdel.
@@ -68,30 +71,54 @@ class PbsRecord:
 
     @property
     def request_s(self) -> int | None:
-        return parse_walltime(self.fields.get("Resource_List.walltime", ""))
+        return parse_walltime(self._asked("walltime"))
 
     @property
     def runtime_s(self) -> int | None:
         """How long the job held its processors: from start to end, else the walltime that it used."""
-        if self.start_s and self.end_s and self.end_s >= self.start_s:
-            return self.end_s - self.start_s
+        start_s, end_s = self.start_s, self.end_s
+        if start_s and end_s and end_s >= start_s:
+            return end_s - start_s
         return parse_walltime(self.fields.get("resources_used.walltime", ""))
 
     @property
     def processors(self) -> int | None:
         """The size asked for, else the size given."""
-        asked = {key.removeprefix("Resource_List."): value for key, value in self.fields.items()}
         # Torque can say ncpus=1 beside nodes=1:ppn=4, so a node specification comes first.
-        nodes = asked.get("nodes", "") if "ppn=" in asked.get("nodes", "") else asked.get("nodect", "")
+        nodes = self._asked("nodes") if "ppn=" in self._asked("nodes") else self._asked("nodect")
         return (
             ("ppn=" in nodes and _chunks(nodes, "ppn"))
             or self._positive("Resource_List.ncpus")
-            or _chunks(asked.get("select", ""), "ncpus")
+            or _chunks(self._asked("select"), "ncpus")
             or self._positive("Resource_List.procs")
             or _slots(self.fields.get("exec_host", ""))
-            or _chunks(asked.get("nodes", ""), "ppn")
+            or _chunks(self._asked("nodes"), "ppn")
             or self._positive("resources_used.ncpus")
         )
+
+    @property
+    def allocated(self) -> int | None:
+        """The processors given, else those asked for."""
+        return _slots(self.fields.get("exec_host", "")) or self.processors
+
+    @property
+    def nodes(self) -> int | None:
+        if count := _COUNT.match(self._asked("nodect")):
+            return int(count[0])
+        hosts = {slot.partition("/")[0] for slot in self.fields.get("exec_host", "").split("+") if slot}
+        counts = [chunk.partition(":")[0] for chunk in self._asked("nodes").split("+")]
+        return len(hosts) or sum(int(n) if _COUNT.fullmatch(n) else 1 for n in counts if n) or None
+
+    @property
+    def gpus(self) -> int | None:
+        for key in ("ngpus", "gpus"):
+            if _COUNT.fullmatch(self._asked(key)):
+                return int(self._asked(key))
+        for key in ("select", "nodes", "nodect"):
+            chunks = filter(None, map(_GPU_CHUNK.match, self._asked(key).split("+")))
+            if total := sum(int(chunk[1] or 1) * int(chunk[2]) for chunk in chunks):
+                return total
+        return self.fields.get("exec_gpus", "").count("/") or None
 
     @property
     def exit_status(self) -> int | None:
@@ -107,6 +134,9 @@ class PbsRecord:
             return "TIMEOUT"
         return "CANCELLED" if status in _TERMINATED else "FAILED"
 
+    def _asked(self, resource: str) -> str:
+        return self.fields.get(f"Resource_List.{resource}", "")
+
     def _positive(self, key: str) -> int | None:
         value = _integer(self.fields.get(key, ""))
         return value if value and value > 0 else None
@@ -118,17 +148,21 @@ def parse_record(line: str) -> PbsRecord | None:
     if not match:
         return None
     logged_at, kind, job_id, text = match.groups()
-    fields: dict[str, str] = {}
-    if kind not in _FREE_TEXT:
-        # The name is taken out first, so that `jobname=a user=root` cannot change the user.
-        if name := _JOB_NAME.search(text):
-            fields["jobname"] = name[1]
-            text = text[: name.start()] + text[name.end(1) :]
-        for key, *spellings in _PAIR.findall(text):
-            fields.setdefault(key, "".join(spellings))
-    return PbsRecord(logged_at, kind, job_id, fields)
+    return PbsRecord(logged_at, kind, job_id, {} if kind in _FREE_TEXT else _fields(text))
 
 
+def _fields(text: str) -> dict[str, str]:
+    """Of a key that stands twice, the first counts."""
+    # The name is taken out first, so that `jobname=a user=root` cannot change the user.
+    if name := _JOB_NAME.search(text):
+        text = text[: name.start()] + text[name.end(1) :]
+    fields = {key: double or single or bare for key, double, single, bare in reversed(_PAIR.findall(text))}
+    if name:
+        fields["jobname"] = name[1]
+    return fields
+
+
+@lru_cache(maxsize=1024)  # Requests are a few round values.
 def parse_walltime(text: str) -> int | None:
     """Read `[[[days:]hours:]minutes:]seconds`."""
     match = _DURATION.fullmatch(text) if len(text) < 32 else None
@@ -138,7 +172,8 @@ def parse_walltime(text: str) -> int | None:
 
 
 def _integer(text: str) -> int | None:
-    return int(text) if re.fullmatch(r"-?\d{1,18}", text, re.ASCII) else None
+    digits = text.removeprefix("-")
+    return int(text) if digits.isdigit() and digits.isascii() and len(digits) <= 18 else None
 
 
 def _chunks(specification: str, key: str) -> int:

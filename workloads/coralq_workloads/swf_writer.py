@@ -4,17 +4,27 @@ import bz2
 import gzip
 import lzma
 from collections.abc import Callable
+from contextlib import nullcontext
+from functools import partial
 from pathlib import Path
-from typing import TextIO
+from typing import IO, Any
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
+import pyarrow.csv
 
 from coralq_workloads.files import atomic_path
-from coralq_workloads.swf_format import FIELDS, SIZE_NOTES, STATES, SYNTHETIC_NOTE
+from coralq_workloads.swf_format import FIELDS, PEAK_NOTE, SIZE_NOTES, STATES, SYNTHETIC_NOTE
 from coralq_workloads.table import NUMBER_COLUMNS, Workload
 
-_OPENERS: dict[str, Callable[..., TextIO]] = {".gz": gzip.open, ".bz2": bz2.open, ".xz": lzma.open}
+_PACKERS: dict[str, Callable[[IO[bytes]], Any]] = {
+    # With no name and no time in its header, the same log gives the same bytes.
+    ".gz": lambda file: gzip.GzipFile("", "wb", compresslevel=6, fileobj=file, mtime=0),
+    ".bz2": partial(bz2.open, mode="wb"),
+    ".xz": partial(lzma.open, mode="wb"),
+}
+_ROWS = pyarrow.csv.WriteOptions(include_header=False, delimiter=" ", quoting_style="none")
 _STATE_CODES = {state: code for code, state in STATES.items()} | {"timeout": 0}
 
 
@@ -28,7 +38,7 @@ def write_swf(workload: Workload, path: str | Path, *, anonymise: bool = False) 
     rows = pd.DataFrame(-1, index=jobs.index, columns=list(FIELDS))
     for column in NUMBER_COLUMNS:
         values = jobs[column].fillna(-1)
-        rows[column] = values.astype(np.int64) if (values % 1 == 0).all() else values
+        rows[column] = values.astype(np.int64) if (values % 1 == 0).all() else values.astype("str")
     for column in ("job_id", "user", "account", "name", "queue"):
         rows[column] = _numbered(jobs[column], always=anonymise)
     rows["allocated"] = rows["processors"]
@@ -39,10 +49,11 @@ def write_swf(workload: Workload, path: str | Path, *, anonymise: bool = False) 
         header += [
             ("Queue", f"{number} {name}") for number, name in queues.items() if name not in ("", number)
         ]
-    opener = _OPENERS.get(Path(path).suffix, open)
-    with atomic_path(path) as scratch, opener(scratch, "wt", encoding="utf-8", errors="replace") as out:
-        out.write("".join(f"; {key}: {' '.join(str(value).split())}\n" for key, value in header if value))
-        rows.to_csv(out, sep=" ", header=False, index=False)
+    comments = "".join(f"; {key}: {' '.join(str(value).split())}\n" for key, value in header if value)
+    packed = _PACKERS.get(Path(path).suffix.lower(), nullcontext)
+    with atomic_path(path) as scratch, scratch.open("wb") as file, packed(file) as out:
+        out.write(comments.encode(errors="replace"))
+        pyarrow.csv.write_csv(pa.Table.from_pandas(rows, preserve_index=False), out, _ROWS)
 
 
 def _header(workload: Workload) -> list[tuple[str, object]]:
@@ -51,7 +62,7 @@ def _header(workload: Workload) -> list[tuple[str, object]]:
         ("Acknowledge", workload.credit),
         ("Note", SYNTHETIC_NOTE * workload.synthetic),
         ("Note", SIZE_NOTES.get(workload.size)),
-        ("Note", "MaxProcs is the peak in use" * workload.processors_inferred),
+        ("Note", PEAK_NOTE * workload.processors_inferred),
         ("UnixStartTime", int(workload.epoch_s)),
         ("TimeZoneString", workload.timezone),
         ("MaxJobs", len(workload)),

@@ -32,8 +32,10 @@ def synthetic_log(
     jobs: int = 5000, *, processors: int = 256, users: int = 40, load: float = 0.6, seed: int = 0
 ) -> Workload:
     """Make a log whose jobs offer `load` of the machine's capacity. It records no waits."""
-    if min(jobs, processors, users) < 1 or not 0 < load < 100 or seed < 0:
-        raise CoralQError("A synthetic log needs positive jobs, processors, users and load, and a seed >= 0.")
+    if min(jobs, processors, users) < 1 or seed < 0:
+        raise CoralQError("A synthetic log needs positive jobs, processors and users, and a seed >= 0.")
+    if not 0 < load < 100:
+        raise CoralQError(f"A load of {load:g} is out of range. Give a share of the machine, such as 0.6.")
     random = np.random.default_rng(seed)
     applications = [
         [_application(random, processors) for _ in range(_APPLICATIONS_PER_USER)] for _ in range(users)

@@ -144,11 +144,10 @@ class Workload:
 
 
 def _in_order(jobs: pd.DataFrame, chosen: NDArray[np.bool_]) -> pd.DataFrame:
-    submit_s = jobs["submit_s"].to_numpy()[chosen]
-    if (submit_s[:-1] <= submit_s[1:]).all():
-        jobs = jobs[chosen].reset_index(drop=True)
-    else:
-        jobs = jobs.take(np.flatnonzero(chosen)[np.argsort(submit_s, kind="stable")]).reset_index(drop=True)
+    # A column at a time, because a mask copies text in runs, and `jobs[chosen]` would copy it cell by cell.
+    jobs = pd.DataFrame({name: column.array[chosen] for name, column in jobs.items()}, copy=False)
+    if not jobs["submit_s"].is_monotonic_increasing:
+        jobs = jobs.sort_values("submit_s", kind="stable", ignore_index=True)
     jobs["processors"] = np.ceil(jobs["processors"]).astype(np.int64)
     jobs["wait_s"] = jobs["wait_s"].where(jobs["wait_s"].between(0, MAX_DURATION_S))
     return jobs
@@ -167,7 +166,9 @@ def _with_all_columns(table: pd.DataFrame, name: str) -> pd.DataFrame:
         **{column: defaults.get(column, "") for column in (*TEXT_COLUMNS, "wait_s") if column not in table}
     )
     texts = {column: table[column].astype("str").fillna("") for column in TEXT_COLUMNS}
-    numbers = {column: pd.to_numeric(table[column], errors="coerce") for column in NUMBER_COLUMNS}
-    return pd.DataFrame(
-        texts | {column: values.astype(float) for column, values in numbers.items()}, copy=False
-    )
+    numbers = {column: _floats(table[column]) for column in NUMBER_COLUMNS}
+    return pd.DataFrame(texts | numbers, copy=False)
+
+
+def _floats(values: "pd.Series[Any]") -> "pd.Series[Any]":
+    return values if values.dtype == float else pd.to_numeric(values, errors="coerce").astype(float)

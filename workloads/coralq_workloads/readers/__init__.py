@@ -112,7 +112,7 @@ def _read_files(
 
 def _workload(name: str, logs: list[ParsedLog], warnings: list[str], options: Options) -> Workload:
     table, epoch_s, skipped = merge(logs)
-    jobs: pd.DataFrame = table.to_pandas()
+    jobs: pd.DataFrame = table.to_pandas(split_blocks=True, use_threads=False)
     del table
     if MIRA.is_in(jobs):
         logs = [replace(log, credit=MIRA.credit, processors=MIRA.sizes.get(log.size)) for log in logs]
@@ -148,6 +148,7 @@ def _workload(name: str, logs: list[ParsedLog], warnings: list[str], options: Op
     notes += _doubts(jobs)
     if (jobs["job_id"] == "").all():
         jobs = jobs.drop(columns="job_id")
+    inferred = processors is None and (bool(peak) or any(log.processors_inferred for log in logs))
     workload = Workload.from_table(jobs, (peak or stated) if processors is None else processors, name)
     return replace(
         workload,
@@ -159,7 +160,7 @@ def _workload(name: str, logs: list[ParsedLog], warnings: list[str], options: Op
         synthetic=any(log.synthetic for log in logs),
         epoch_s=epoch_s,
         size=logs[0].size,
-        processors_inferred=bool(peak),
+        processors_inferred=inferred,
         timezone=timezone,
     )
 

@@ -44,7 +44,10 @@ _OTHER_DATES = ("%Y %m %d", "%d %b %Y", "%d %b %y", "%d %B %Y", "%b %d %Y", "%B 
 
 
 class Times(NamedTuple):
-    """The two readings of each time. They differ only in the hour that the clock repeats."""
+    """The two readings of each time. They differ only in the hour that the clock repeats.
+
+    Where no such hour is near, they are one array.
+    """
 
     early: Floats
     late: Floats
@@ -79,8 +82,10 @@ class Clock:
         self.saw_seconds = self.saw_seconds or bool((values[wall] % 60).any())
         if wall.all():
             return unix_times(values, self._zone)
-        early, late = unix_times(np.where(wall, values, values[wall.argmax()]), self._zone)
-        return Times(np.where(wall, early, values), np.where(wall, late, values))
+        times = unix_times(np.where(wall, values, values[wall.argmax()]), self._zone)
+        others = np.flatnonzero(~wall)
+        times.early[others] = times.late[others] = values[others]
+        return times
 
     def _values(self, cells: pa.StringArray) -> tuple[Floats, NDArray[np.bool_]]:
         """Seconds, and which of them are the wall clock's."""
@@ -129,15 +134,16 @@ class Clock:
 def unix_times(wall_s: Floats, zone: ZoneInfo | None) -> Times:
     """From the wall clock's seconds. The zone is asked once for each day on which it does not change."""
     wall_s = np.clip(wall_s, -DAY_S, MAX_TIME_S)
-    day = np.floor(wall_s / DAY_S).astype(np.int64)
-    if np.ptp(day) < 1000:
-        days, day_of = np.arange(day.min(), day.max() + 1), day - day.min()
-    else:
-        days, day_of = np.unique(day, return_inverse=True)
+    first, last = int(wall_s.min() // DAY_S), int(wall_s.max() // DAY_S)
+    days = np.arange(first, last + 1) if last - first < 1000 else np.unique(wall_s // DAY_S).astype(np.int64)
     before, after = (
         np.array([_offset_s(each * DAY_S + shift, zone) for each in days.tolist()])
         for shift in (-1, DAY_S + 1)
     )
+    if np.ptp([before, after]) == 0:
+        unix_s = wall_s - before[0]
+        return Times(unix_s, unix_s)
+    day_of = np.searchsorted(days * DAY_S, wall_s, side="right") - 1
     early = wall_s - before[day_of]
     late = early.copy()
     for row in np.flatnonzero((before != after)[day_of]):

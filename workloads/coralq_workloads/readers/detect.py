@@ -45,7 +45,10 @@ def read_stream(stream: Stream, options: Options) -> ParsedLog:
 
 def _read_text(text: Text, options: Options) -> ParsedLog:
     first_line, reader = _first_telling_line(text)
-    layout = find_header(text.head, options)
+    # A header counts only above the first line of another format, and the search is slow.
+    layout = find_header(
+        {at: line for at, line in text.head.items() if not reader or at <= first_line}, options
+    )
     if reader and layout and (first_line < layout.first_row or layout.schema.missing):
         layout = None
     if not layout and not (reader and first_line == min(text.head)):

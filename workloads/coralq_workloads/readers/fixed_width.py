@@ -9,6 +9,7 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
+from numpy.typing import NDArray
 
 from coralq_workloads.readers.delimited import is_filler
 from coralq_workloads.readers.header import Layout
@@ -56,7 +57,7 @@ def fixed_width_cells(text: Text, layout: Layout, log: ParsedLog) -> Iterator[Ce
         yield cells
 
 
-def _holds_a_job(block: Block, layout: Layout, log: ParsedLog) -> np.typing.NDArray[np.bool_]:
+def _holds_a_job(block: Block, layout: Layout, log: ParsedLog) -> NDArray[np.bool_]:
     holds = flags(pc.match_substring_regex(block.lines, r"\d"))
     odd = np.flatnonzero(~holds)
     numbered = zip((odd + block.first_line).tolist(), block.lines.take(odd).to_pylist(), strict=True)
@@ -65,7 +66,7 @@ def _holds_a_job(block: Block, layout: Layout, log: ParsedLog) -> np.typing.NDAr
     return holds
 
 
-def _pushed(lines: pa.BinaryArray, spans: Sequence[tuple[int, int]]) -> np.typing.NDArray[np.bool_]:
+def _pushed(lines: pa.BinaryArray, spans: Sequence[tuple[int, int]]) -> NDArray[np.bool_]:
     """Which lines have something other than a space where a column should end."""
     lengths = pc.binary_length(lines).to_numpy()
     pushed = np.zeros(len(lines), bool)

@@ -28,25 +28,22 @@ class Grid:
         self._bytes = np.frombuffer(self._data, np.uint8)
         # A cell lies between two neighbouring walls.
         self._walls = np.flatnonzero((self._bytes == ord(mark)) | (self._bytes == ord("\n")))
-        self._first_walls = np.flatnonzero(self._bytes[self._walls] == ord("\n"))
+        self._first_walls = np.flatnonzero(self._bytes.take(self._walls) == ord("\n"))
         self.widths = np.diff(self._first_walls)
 
     def columns(self, rows: NDArray[np.int64], positions: Iterable[int]) -> dict[int, pa.BinaryArray]:
         """The cells at some positions in some lines, which must be that wide."""
-        if not len(rows):
-            return {at: pa.array([], pa.binary()) for at in positions}
-        first_walls, cells_only = self._first_walls[rows], pa.array(np.arange(0, 2 * len(rows), 2))
-        columns = {}
-        for at in positions:
-            bounds = np.empty(2 * len(rows), np.int32)
-            bounds[0::2], bounds[1::2] = self._walls[at:][first_walls] + 1, self._walls[at + 1 :][first_walls]
-            buffers = [None, pa.py_buffer(bounds), pa.py_buffer(self._data)]
-            cells_and_gaps = pa.Array.from_buffers(pa.binary(), len(bounds) - 1, buffers)
-            columns[at] = pc.take(cells_and_gaps, cells_only, boundscheck=False)
-        return columns
+        # Arrow's strings lie end to end, so the walls become strings too, and every second one is a cell.
+        bounds = np.empty(2 * len(self._walls), np.int32)
+        bounds[0::2] = self._walls
+        np.add(bounds[0::2], 1, out=bounds[1::2])
+        buffers = [None, pa.py_buffer(bounds), pa.py_buffer(self._data)]
+        walls_and_cells = pa.Array.from_buffers(pa.binary(), len(bounds) - 1, buffers)
+        first_cells = 2 * self._first_walls[rows] + 1
+        return {at: pc.take(walls_and_cells, first_cells + 2 * at, boundscheck=False) for at in positions}
 
     def start_with_digits(self, rows: NDArray[np.int64], at: int) -> bool:
-        first = self._bytes[self._walls[self._first_walls[rows] + at] + 1]
+        first = self._bytes.take(self._walls.take(self._first_walls.take(rows) + at) + 1)
         return bool(((first >= ord("0")) & (first <= ord("9"))).all())
 
     def line(self, row: int) -> list[bytes]:

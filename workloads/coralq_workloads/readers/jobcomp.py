@@ -71,8 +71,8 @@ def _pairs(line: str) -> dict[str, str]:
     # The name is taken out first, so that `Name=a Partition=b` cannot change the partition.
     name = _NAME.search(line, 0, 5000)
     rest = line[: name.start()] + line[name.end(1) :] if name else line
-    pairs = {key.lower(): value for key, value in reversed(_PAIR.findall(rest))}
-    pairs = {key: "" if value in ("(null)", "unknown") else value for key, value in pairs.items()}
+    found = reversed(_PAIR.findall(rest))
+    pairs = {key.lower(): "" if value in ("(null)", "unknown") else value for key, value in found}
     pairs["name"] = name[1].strip() if name else ""
     pairs["user"] = pairs.get("userid", "").partition("(")[0]
     if "arraytaskid" in pairs:

@@ -11,21 +11,23 @@ from numpy.typing import NDArray
 
 from coralq_workloads.errors import CoralQError
 from coralq_workloads.readers.parsed import ParsedLog, records
-from coralq_workloads.readers.values import flags
+from coralq_workloads.readers.values import Floats, flags
 from coralq_workloads.table import DATED_FROM_S
+
+_TIMES = ("submit_s", "wait_s", "runtime_s")
+_ODD_MULTIPLIER = 0x2545F4914F6CDD1D  # Spreads a number's low bits over its high ones.
 
 
 def merge(logs: Sequence[ParsedLog]) -> tuple[pa.Table, float, Counter[str]]:
     """Return the jobs, the Unix time from which they count, and the rows that are no finished job."""
-    tables = [pa.concat_tables(log.batches or [records({}, 0)]) for log in logs]
-    epoch_s = _common_epoch_s(logs, tables)
+    epoch_s, batches, counts = _common_epoch_s(logs), [], []
     for log in logs:
+        batches += [_shifted(batch, log.epoch_s - epoch_s) for batch in log.batches]
+        counts.append(sum(map(len, log.batches)))
         log.batches = []
-    table = pa.concat_tables(
-        _shifted(each, log.epoch_s - epoch_s) for each, log in zip(tables, logs, strict=True)
-    )
+    table = pa.concat_tables(batches or [records({}, 0)])
     skipped = sum((log.skipped for log in logs), Counter())
-    repeated = _repeated(table, logs, [len(each) for each in tables])
+    repeated = _repeated(table, logs, counts)
     unfinished, requeued = (flags(pc.equal(table["state"], state)) for state in ("unfinished", "requeued"))
     if unfinished.any():  # An export shows a job running, and the next one shows how it ended.
         keys = table["job_id"]
@@ -41,16 +43,14 @@ def merge(logs: Sequence[ParsedLog]) -> tuple[pa.Table, float, Counter[str]]:
     return table if kept.all() else table.filter(kept), epoch_s, skipped
 
 
-def _common_epoch_s(logs: Sequence[ParsedLog], tables: Sequence[pa.Table]) -> float:
+def _common_epoch_s(logs: Sequence[ParsedLog]) -> float:
     """A scheduler's log counts from its first submission. SWF and tables keep their own numbers."""
     firsts = {}
-    for log, table in zip(logs, tables, strict=True):
-        submit_s = table["submit_s"].to_numpy()
-        if len(known := submit_s[np.isfinite(submit_s) & (submit_s >= 0)]):
-            firsts[log.name] = (
-                log.epoch_s + known.min(),
-                known.min() // 1 if log.from_scheduler else log.epoch_s,
-            )
+    for log in logs:
+        columns = (batch["submit_s"].to_numpy() for batch in log.batches)
+        first_s = min((times[times >= 0].min(initial=np.inf) for times in columns), default=np.inf)
+        if first_s < np.inf:
+            firsts[log.name] = log.epoch_s + first_s, first_s // 1 if log.from_scheduler else log.epoch_s
     undated = [name for name, (first_s, _) in firsts.items() if first_s < DATED_FROM_S]
     if undated and len(undated) < len(firsts):
         raise CoralQError(
@@ -73,17 +73,18 @@ def _repeated(table: pa.Table, logs: Sequence[ParsedLog], counts: Sequence[int])
     An id alone would not do: Slurm reuses ids, and gives each run of a requeued job the same one.
     """
     repeated = np.zeros(len(table), bool)
-    if len(logs) == 1 and not logs[0].from_scheduler:
+    if not len(table) or (len(logs) == 1 and not logs[0].from_scheduler):
         return repeated
-    times = {name: np.fmax(table[name].to_numpy(), -1) for name in ("submit_s", "wait_s", "runtime_s")}
-    # Exports disagree on whether a job that never ran has a start.
-    times["wait_s"] = np.where(times["runtime_s"] > 0, times["wait_s"], -1)
-    rows = _sharing_a_value(times["submit_s"] + np.pi * times["wait_s"] + np.e * times["runtime_s"])
-    if not len(rows):
+    sums = [
+        submit + np.pi * wait + np.e * runtime for submit, wait, runtime in map(_times, table.to_batches())
+    ]
+    shared = _sharing_a_value(np.concatenate(sums))
+    if not len(rows := np.flatnonzero(shared)):
         return repeated
-    file = np.repeat(np.arange(len(logs)), counts)[rows]
-    suspects = pd.DataFrame({name: values[rows] for name, values in times.items()})
-    suspects["id"] = table["job_id"].take(rows).to_pandas()
+    file = np.searchsorted(np.cumsum(counts), rows, side="right")
+    found = table.select(["job_id", *_TIMES]).filter(shared)
+    suspects = pd.DataFrame(dict(zip(_TIMES, _times(found), strict=True)))
+    suspects["id"] = found["job_id"].to_pandas()
     # Where ids may repeat or are missing, equal rows of one file are different jobs. The n-th of them is
     # repeated only by the n-th in another file.
     trusted = np.array([log.from_scheduler for log in logs])[file]
@@ -96,8 +97,24 @@ def _repeated(table: pa.Table, logs: Sequence[ParsedLog], counts: Sequence[int])
     return repeated
 
 
-def _sharing_a_value(values: NDArray[np.float64]) -> NDArray[np.int64]:
-    """A quick sieve, so that few rows need their ids compared."""
-    ordered = np.sort(values)
-    shared = ordered[1:][ordered[1:] == ordered[:-1]]
-    return np.flatnonzero(pd.Series(values).isin(shared)) if len(shared) else np.empty(0, np.int64)
+def _times(jobs: pa.Table | pa.RecordBatch) -> tuple[Floats, Floats, Floats]:
+    submit_s, wait_s, runtime_s = (np.fmax(np.asarray(jobs[name]), -1) for name in _TIMES)
+    wait_s[runtime_s <= 0] = -1  # Exports disagree on whether a job that never ran has a start.
+    return submit_s, wait_s, runtime_s
+
+
+def _sharing_a_value(values: Floats) -> NDArray[np.bool_]:
+    """A quick sieve, so that few rows need their ids compared. It may let through more than those rows.
+
+    Each key is a hash of the value above the row's number, so one plain sort brings equal values together.
+    """
+    row_bits = len(values).bit_length()
+    keys = values.view(np.int64) * _ODD_MULTIPLIER
+    keys &= -1 << row_bits
+    keys |= np.arange(len(values))
+    keys.sort()
+    differences = keys[1:] ^ keys[:-1]
+    firsts = np.flatnonzero((differences >= 0) & (differences < 1 << row_bits))
+    shared = np.zeros(len(values), bool)
+    shared[keys[np.concatenate([firsts, firsts + 1])] & ~(-1 << row_bits)] = True
+    return shared

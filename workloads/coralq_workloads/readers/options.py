@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 
 from coralq_workloads.errors import CoralQError
+from coralq_workloads.limits import MAX_DURATION_S
 
 _CHOICES = {
     "size": ("cpus", "allocated", "nodes", "gpus"),
@@ -35,6 +36,8 @@ class Options:
         for option, choices in _CHOICES.items():
             if (value := getattr(self, option)) not in (None, *choices):
                 raise CoralQError(f"--{option} {value}: choose from {', '.join(choices)}.")
+        if self.default_request_s is not None and not 0 < self.default_request_s <= MAX_DURATION_S:
+            raise CoralQError("--default-request: give a time above zero and under 68 years, such as 48h.")
         if self.timezone and not find_zone(self.timezone):
             raise CoralQError(f"--timezone {self.timezone}: write it like Europe/Oslo or UTC.")
 

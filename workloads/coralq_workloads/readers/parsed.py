@@ -29,9 +29,10 @@ class NotALogError(CoralQError):
 
 def records(columns: Mapping[str, Any], count: int) -> pa.Table:
     """A batch of jobs. Text that a format does not have is empty, and numbers are NaN."""
-    blank, unknown = pa.repeat("", count), np.full(count, np.nan)
+    text = pa.large_string()  # What pandas keeps, so that it need not convert the whole log at once.
+    blank, unknown = pa.repeat(pa.scalar("", text), count), np.full(count, np.nan)
     return pa.table(
-        {name: columns.get(name, blank) for name in _TEXTS}
+        {name: columns[name].cast(text) if name in columns else blank for name in _TEXTS}
         | {name: columns.get(name, unknown) for name in _NUMBERS}
     )
 
@@ -47,6 +48,7 @@ class ParsedLog:
     malformed: int = 0
     warnings: list[str] = field(default_factory=list)
     processors: int | None = None
+    processors_inferred: bool = False  # By whatever wrote the file.
     size: str = "cpus"
     credit: str = ""
     synthetic: bool = False

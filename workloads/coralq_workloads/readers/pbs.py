@@ -1,8 +1,9 @@
 """The reader for the accounting logs of PBS Pro, OpenPBS and Torque. A job is its E record."""
 
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import replace
+from operator import attrgetter
 
 from coralq_workloads.pbs_records import PbsRecord, parse_record
 from coralq_workloads.readers.options import Options
@@ -26,8 +27,9 @@ def read_pbs(text: Text, first_line: int, options: Options) -> ParsedLog:
     size = options.size or "cpus"
     log = ParsedLog(text.name, "pbs")
     schema = find_schema([*_ATTRIBUTES, size], replace(options, columns={}), slurm=False)
+    values = attrgetter(*_ATTRIBUTES, "processors" if size == "cpus" else size)
     rows = (
-        (number, [_cell(getattr(record, name)) for name in _ATTRIBUTES] + [_cell(_SIZES[size](record))])
+        (number, ["" if value is None else str(value) for value in values(record)])
         for number, record in _ends(text, first_line, log)
     )
     read_rows(batched(rows, schema), schema, log, replace(options, dates=None, decimal=None))
@@ -54,45 +56,3 @@ def _ends(text: Text, first_line: int, log: ParsedLog) -> Iterator[tuple[int, Pb
                 lost.append(number)
         if lost:
             log.reject(lost, "there is no whole accounting record")
-
-
-def _cell(value: object) -> str:
-    return "" if value is None else str(value)
-
-
-def _nodes(record: PbsRecord) -> int | None:
-    if count := re.match(r"[0-9]{1,9}", record.fields.get("Resource_List.nodect", "")):
-        return int(count[0])
-    hosts = {slot.partition("/")[0] for slot in record.fields.get("exec_host", "").split("+") if slot}
-    chunks = [chunk.partition(":")[0] for chunk in record.fields.get("Resource_List.nodes", "").split("+")]
-    return (
-        len(hosts)
-        or sum(int(chunk) if re.fullmatch(r"[0-9]{1,9}", chunk) else 1 for chunk in chunks if chunk)
-        or None
-    )
-
-
-def _gpus(record: PbsRecord) -> int | None:
-    asked = {key.removeprefix("Resource_List."): value for key, value in record.fields.items()}
-    for key in ("ngpus", "gpus"):
-        if re.fullmatch(r"[0-9]{1,9}", asked.get(key, "")):
-            return int(asked[key])
-    for key in ("select", "nodes", "nodect"):  # `2:ngpus=4+1:ncpus=8`, or Torque's `2:ppn=8:gpus=1`.
-        chunks = [
-            re.match(r"(?:([0-9]{1,9}):)?.*?\bn?gpus?=([0-9]{1,9})", chunk)
-            for chunk in asked.get(key, "").split("+")
-        ]
-        if total := sum(int(chunk[1] or 1) * int(chunk[2]) for chunk in chunks if chunk):
-            return total
-    return record.fields.get("exec_gpus", "").count("/") or None
-
-
-_SIZES: dict[str, Callable[[PbsRecord], int | None]] = {
-    "cpus": lambda record: record.processors,
-    "allocated": lambda record: (
-        replace(record, fields={"exec_host": record.fields.get("exec_host", "")}).processors
-        or record.processors
-    ),
-    "nodes": _nodes,
-    "gpus": _gpus,
-}

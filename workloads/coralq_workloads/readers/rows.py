@@ -20,7 +20,7 @@ from coralq_workloads.readers.values import UNREADABLE, AmbiguousError, Floats, 
 _TIME_ROLES = ("submit_s", "eligible_s", "start_s", "end_s")
 _NUMBER_ROLES = ("wait_s", "runtime_s", "request_s", "processors")
 _LABEL_ROLES = ("job_id", "user", "name", "account", "queue", "cluster")
-BATCH_ROWS = 30_000
+BATCH_ROWS = 60_000
 
 
 class Cells(NamedTuple):
@@ -39,7 +39,9 @@ def batched(rows: Iterable[tuple[int, Sequence[str]]], schema: Schema) -> Iterat
     """For readers that make one row at a time, each with its line number."""
     remaining = iter(rows)
     while batch := list(islice(remaining, BATCH_ROWS)):
-        columns = {at: pa.array([row[at] for _, row in batch], pa.string()) for at in schema.positions}
+        # Arrow takes whole rows, and parts them into columns much faster than Python would.
+        cells = pa.array([row for _, row in batch], pa.list_(pa.string()))
+        columns = {at: pc.list_element(cells, at) for at in schema.positions}
         yield Cells(np.array([line for line, _ in batch]), columns)
 
 
@@ -95,13 +97,13 @@ class _RowReader:
         if not self._schema.slurm or not len(cells.lines):
             return cells
         no_limit = flags(pc.equal(cells.columns[self._roles["request_s"][0].at], ""))
-        if "user" in self._roles:
+        if "user" in self._roles and no_limit.any():
             no_limit &= flags(pc.equal(cells.columns[self._roles["user"][0].at], ""))
         steps = no_limit
         if "job_id" in self._roles:
             ids = cells.columns[self._roles["job_id"][0].at]
             # A narrow column cuts `12345678_100.batch` before its dot.
-            steps = no_limit & flags(pc.ends_with(ids, "+"))
+            steps = no_limit & flags(pc.ends_with(ids, "+")) if no_limit.any() else no_limit
             if (raw_bytes(ids) == ord(".")).any():
                 if not no_limit.any() and _respelled(ids) is not None:
                     return cells  # No row is bare like a step, so the dots are a spreadsheet's.
@@ -225,11 +227,16 @@ class _RowReader:
     def _timeline(self, times: dict[str, Times], wait_s: Floats, runtime_s: Floats) -> dict[str, Floats]:
         """Of a repeated hour's two readings, take those that keep a job's events in order and closest."""
         submit, eligible, start, end = (times[role] for role in _TIME_ROLES)
-        late_start = (start.early < submit.early) | (start.late + runtime_s == end.early)
-        start_s = np.where(late_start, start.late, start.early)
-        submit_s, eligible_s = (np.where(at.late <= start_s, at.late, at.early) for at in (submit, eligible))
-        late_end = (end.early < start_s) | (start_s + runtime_s == end.late)
-        held_s = np.where(late_end, end.late, end.early) - start_s
+        submit_s, eligible_s, start_s, end_s = submit.early, eligible.early, start.early, end.early
+        if any(at.early is not at.late for at in times.values()):
+            late_start = (start.early < submit.early) | (start.late + runtime_s == end.early)
+            start_s = np.where(late_start, start.late, start.early)
+            submit_s, eligible_s = (
+                np.where(at.late <= start_s, at.late, at.early) for at in (submit, eligible)
+            )
+            late_end = (end.early < start_s) | (start_s + runtime_s == end.late)
+            end_s = np.where(late_end, end.late, end.early)
+        held_s = end_s - start_s
         if self._clock.saw_wall_clock:
             self._an_hour_off += int((np.abs(held_s - runtime_s) == 3600).sum())
         elif np.nanmax(submit_s % 1, initial=0) > 0:

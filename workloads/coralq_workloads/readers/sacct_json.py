@@ -84,26 +84,27 @@ def _row(job: dict[str, Any]) -> list[str]:
     cells["State"] = _text(
         next((word for word in words if word in ("REQUEUED", "RESIZING")), " ".join(words))
     )
-    cells["AllocTRES"], cells["ReqTRES"] = (
-        _resources(job, "tres.allocated"),
-        _resources(job, "tres.requested"),
-    )
+    cells["AllocTRES"] = _resources(job, "tres.allocated")
+    cells["ReqTRES"] = _resources(job, "tres.requested")
     return [cells[header] for header in _HEADERS]
 
 
-def _find(value: Any, path: str) -> Any:
-    for key in path.split("."):
-        value = value.get(key) if isinstance(value, dict) else None
-    return value
+def _find(job: dict[str, Any], path: str) -> Any:
+    """The value at `outer.inner`."""
+    outer, _, inner = path.partition(".")
+    value = job.get(outer)
+    return value.get(inner) if isinstance(value, dict) else None
 
 
 def _cell(job: dict[str, Any], path: str) -> str:
-    value = _find(job, path)
+    value = _find(job, path) if "." in path else job.get(path)
     if isinstance(value, dict):  # From 23.02, a number that may be unset or infinite.
         value = value.get("number") if value.get("set", True) and not value.get("infinite") else None
-    if isinstance(value, int | float):
+    if isinstance(value, str):
+        return _text(value)
+    if isinstance(value, (int, float)):
         return "" if _NO_VALUE <= value <= _NO_VALUE + 1 else str(value).removesuffix(".0")
-    return _text(value) if isinstance(value, str) else "" if value is None else "?"
+    return "" if value is None else "?"
 
 
 def _text(value: str) -> str:

@@ -86,8 +86,14 @@ def _peak(start_s: NDArray[np.float64], end_s: NDArray[np.float64], size: NDArra
     """
     first_s, change_bits = start_s.min(), int(size.max()).bit_length() + 1
     ticks_a_second = 2.0 ** (62 - change_bits - int(end_s.max() - first_s + 1).bit_length())
-    ticks = ((np.concatenate([end_s, start_s]) - first_s) * ticks_a_second).astype(np.int64)
     zero = 1 << (change_bits - 1)
-    events = (ticks << change_bits) + np.concatenate([zero - size, zero + size])
-    events.sort()
-    return int(np.cumsum((events & (2 * zero - 1)) - zero).max())
+    events = np.empty((2, len(size)), np.int64)
+    for row, time_s, change in zip(events, (end_s, start_s), (-size, size), strict=True):
+        row[:] = (time_s - first_s) * ticks_a_second
+        row <<= change_bits
+        row += zero + change
+    changes = events.ravel()  # In place from here on: fresh memory would cost more than the sums.
+    changes.sort()
+    changes &= 2 * zero - 1
+    changes -= zero
+    return int(np.cumsum(changes, out=changes).max())

@@ -1,8 +1,7 @@
 """The SWF reader."""
 
-import io
 import re
-import warnings
+from contextlib import suppress
 
 import numpy as np
 import pyarrow as pa
@@ -13,7 +12,7 @@ from coralq_workloads.readers.options import Options
 from coralq_workloads.readers.parsed import ParsedLog, records
 from coralq_workloads.readers.text import Block, Text
 from coralq_workloads.readers.values import Floats
-from coralq_workloads.swf_format import FIELDS, SIZE_NOTES, STATES, SYNTHETIC_NOTE
+from coralq_workloads.swf_format import FIELDS, PEAK_NOTE, SIZE_NOTES, STATES, SYNTHETIC_NOTE
 from coralq_workloads.table import UNITS
 
 _ROW = re.compile(r"[ \t]*(?:-?\d[\d.e+]*(?:[ \t]*[,;|][ \t]*|[ \t]+)){8}-?\d")
@@ -37,11 +36,7 @@ def read_swf(text: Text, first_line: int, options: Options) -> ParsedLog:
         pieces = np.isin(rows[:, FIELDS.index("state")], _PARTS_OF_A_RUN)
         log.skipped["step"] += int(pieces.sum())
         if not pieces.all():
-            log.add(
-                _records(
-                    dict(zip(FIELDS, (rows[~pieces] if pieces.any() else rows).T, strict=True)), log.size
-                )
-            )
+            log.add(_records(rows[~pieces] if pieces.any() else rows, log.size))
     return log
 
 
@@ -51,6 +46,7 @@ def _read_header(text: Text, log: ParsedLog) -> None:
     ]
     header = dict(entries)
     log.processors = _leading_number(header.get("maxprocs")) or _leading_number(header.get("maxnodes"))
+    log.processors_inferred = ("note", PEAK_NOTE) in entries
     log.credit = header.get("acknowledge", "")
     log.synthetic = ("note", SYNTHETIC_NOTE) in entries
     log.size = next((size for size, note in SIZE_NOTES.items() if ("note", note) in entries), "cpus")
@@ -62,13 +58,16 @@ def _read_header(text: Text, log: ParsedLog) -> None:
 
 
 def _numbers(block: Block, log: ParsedLog) -> Floats:
-    try:
-        with warnings.catch_warnings(action="ignore"):  # numpy warns of a block that holds only comments.
-            rows = np.loadtxt(io.BytesIO(block.data), comments=";", ndmin=2, encoding="latin-1")
-        if rows.shape[1] >= len(FIELDS):
-            return rows[:, : len(FIELDS)]
-    except ValueError:
-        pass
+    """One row a job. Numbers between spaces, equally many in each line, are read all at once."""
+    lines = pc.ascii_trim_whitespace(block.lines.view(pa.string()))
+    words = pc.ascii_split_whitespace(
+        lines.filter(pc.and_not(pc.not_equal(lines, ""), pc.starts_with(lines, ";")))
+    )
+    widths = pc.list_value_length(words).to_numpy()
+    if len(widths) and widths.min() == widths.max() >= len(FIELDS):
+        with suppress(pa.ArrowInvalid):
+            numbers: Floats = words.values.cast(pa.float64()).to_numpy()
+            return numbers.reshape(len(widths), -1)[:, : len(FIELDS)]
     return _read_line_by_line(block, log)
 
 
@@ -94,7 +93,8 @@ def _read_line_by_line(block: Block, log: ParsedLog) -> Floats:
     return np.array(rows, float).reshape(-1, len(FIELDS))
 
 
-def _records(field: dict[str, Floats], size: str) -> pa.Table:
+def _records(rows: Floats, size: str) -> pa.Table:
+    field = dict(zip(FIELDS, rows.T, strict=True))
     numbers = {name: field[name].copy() for name in ("submit_s", "wait_s", "runtime_s", "request_s")}
     first, second = ("allocated", "processors") if size == "allocated" else ("processors", "allocated")
     numbers["processors"] = np.where(field[first] > 0, field[first], field[second])

@@ -22,7 +22,7 @@ from coralq_workloads.readers.parsed import NotALogError
 from coralq_workloads.readers.sources import Stream
 
 MAX_LINE_BYTES = 16 << 20
-BLOCK_BYTES = 1 << 20  # Larger blocks fall out of the processor's cache.
+BLOCK_BYTES = 2 << 20  # Each block has a fixed cost, but larger ones fall out of the processor's cache.
 _HEAD_BYTES = 1 << 20
 _HEAD_LINES = 1000
 _WIDE_MARKS = {
@@ -153,10 +153,12 @@ def _cleaned(chunks: Iterator[bytes]) -> Iterator[bytes]:
     """Cut at line ends, so that no CRLF, mark or colour code is split between two chunks."""
     held = b""
     for chunk in chunks:
-        data = held + chunk
-        cut = data.rfind(b"\n") + 1 or data.rfind(b"\r", 0, -1) + 1 or len(data.removesuffix(b"\r"))
-        held = data[cut:]
-        yield _plain(data[:cut])
+        cut = chunk.rfind(b"\n") + 1 or chunk.rfind(b"\r", 0, -1) + 1 or len(chunk.removesuffix(b"\r"))
+        if not cut:
+            held += chunk
+            continue
+        yield _plain(held + memoryview(chunk)[:cut])
+        held = chunk[cut:]
     yield _plain(held)
 
 

@@ -67,7 +67,7 @@ def each_distinct(cells: pa.StringArray, parse: Callable[[str], Any]) -> NDArray
 
 
 def flags(booleans: pa.BooleanArray) -> NDArray[np.bool_]:
-    return np.array(booleans.to_numpy(zero_copy_only=False), bool)
+    return np.require(booleans.to_numpy(zero_copy_only=False), bool, "W")
 
 
 def plain(text: str) -> str:
