@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from coralq_workloads.files import atomic_path, spreadsheet_text
+from coralq_workloads.files import write_csv
 from coralq_workloads.table import Workload
 
 _SLOWDOWN_BOUND_S = 10.0
@@ -142,14 +142,3 @@ def _release(free: list[_Range], low: int, end: int) -> None:
     if first and free[first - 1][1] == low:
         low, first = free[first - 1][0], first - 1
     free[first:last] = [(low, end)]
-
-
-def write_csv(table: pd.DataFrame, path: str | Path) -> None:
-    """Write atomically, with users' text guarded against a spreadsheet's formulas."""
-    texts = {
-        column: table[column].map(spreadsheet_text, na_action="ignore")
-        for column in table.columns
-        if table[column].dtype == "str"
-    }
-    with atomic_path(path) as scratch:
-        table.assign(**texts).to_csv(scratch, index=False, float_format="%.15g")

@@ -1,43 +1,27 @@
 """Replaying a log: runs the kernel, and carries events and estimates between it and the estimator."""
 
-from collections.abc import Callable, Iterable, Sequence
-from typing import Any, Protocol, runtime_checkable
+from collections.abc import Callable
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import ArrayLike
 
 from coralq_backfill_sim.kernel.loop import advance
-from coralq_backfill_sim.kernel.state import (
-    EVENT,
-    FINISHED,
-    JOB,
-    MACHINE,
-    SUBMITTED,
-    Overrun,
-    Policy,
-    Records,
-)
+from coralq_backfill_sim.kernel.state import JOB, MACHINE, Overrun, Policy, Records, new_state
 from coralq_backfill_sim.schedule import Schedule
+from coralq_workloads.compiling import unchecked
 from coralq_workloads.errors import CoralQError
-from coralq_workloads.estimator import Event
 from coralq_workloads.table import Workload
-from coralq_workloads.timeline import job_records
+from coralq_workloads.timeline import ESTIMATE, EVENT, RANK, UPPER, Listener, follow
 
 POLICIES = tuple(policy.name.lower() for policy in Policy)
 OVERRUN_RULES = tuple(rule.name.lower() for rule in Overrun)
-
-
-@runtime_checkable
-class _Listener(Protocol):
-    """The part of `Estimator` that a replay calls. The gRPC client has it too."""
-
-    def process(self, events: Iterable[Event]) -> Sequence[Any]: ...
+_JOBS_PER_PROGRESS = 200  # Moving a bar costs as much as a job does.
 
 
 def replay(
     workload: Workload,
     policy: str = "easy",
-    estimator: _Listener | ArrayLike | None = None,
+    estimator: Listener | ArrayLike | None = None,
     *,
     overrun: str = "jump",
     window_s: float | None = None,
@@ -57,22 +41,28 @@ def replay(
             raise CoralQError(f"The window must be a duration of zero or more, not {window_s}.")
         machine["window"] = window_s
     jobs = _new_jobs(workload)
-    queue, running, ends = np.empty((3, len(jobs)), np.int64)
-    loop = _ClosedLoop(workload, estimator, policy, jobs) if isinstance(estimator, _Listener) else None
-    if loop is None:
-        estimates = np.asarray(jobs["request"] if estimator is None else estimator, float).copy()
+    if isinstance(estimator, Listener):
+        log = np.empty(3 * len(jobs), EVENT)
+        acted_on = RANK if policy == "boost" else UPPER
+        scored = ESTIMATE if policy in ("boost", "fcfs") else UPPER
+        tell, answers = follow(estimator, workload, log, {acted_on, scored})
+        machine["column"], estimates = acted_on, answers[:, scored]
+    else:
+        estimates = np.array(jobs["request"] if estimator is None else estimator, float)
         if estimates.shape != jobs.shape:
             raise CoralQError(f"{workload.name} has {len(jobs)} jobs, but {estimates.size} estimates came.")
-        jobs["estimate"], machine["estimated"] = estimates, len(jobs)
-    log = loop.log if loop else np.empty(0, EVENT)
-    arrived, over = machine["arrived"], False
+        log, tell, answers = np.empty(0, EVENT), None, estimates.reshape(-1, 1)
+        machine["estimated"] = len(jobs)
+    state = new_state(machine, jobs, answers, log)
+    step, arrived, over = unchecked(advance, state), machine["arrived"].data, False
+    shown = 0
     while not over:
-        logged, over = advance(machine, jobs, queue, running, ends, log)
-        if loop:
-            loop.answer(logged)
-        if progress:
-            progress(arrived.item(), len(jobs))
-    estimates = loop.estimates() if loop else estimates
+        logged, over = step(state)
+        if tell:
+            tell(0, logged)
+        if progress and (over or arrived[0] >= shown + _JOBS_PER_PROGRESS):
+            shown = arrived[0]
+            progress(shown, len(jobs))
     if np.isnan(estimates).any():
         job_id = workload.jobs["job_id"].iloc[int(np.isnan(estimates).argmax())]
         raise CoralQError(f"{workload.name}: the estimate for job {job_id} is not a number.")
@@ -92,7 +82,7 @@ def _new_machine(workload: Workload, policy: str, overrun: str) -> Records:
         raise CoralQError(f"{workload.name}: the jobs are out of order. Build it with Workload.from_table.")
     machine = np.zeros(1, MACHINE)
     machine["policy"], machine["overrun"] = Policy[policy.upper()], Overrun[overrun.upper()]
-    machine["free"] = workload.processors
+    machine["free"], machine["newest_started"] = workload.processors, -1
     return machine
 
 
@@ -100,39 +90,4 @@ def _new_jobs(workload: Workload) -> Records:
     jobs = np.zeros(len(workload), JOB)
     jobs["submit"], jobs["request"] = workload.jobs["submit_s"], workload.jobs["request_s"]
     jobs["runtime"], jobs["size"] = workload.clipped_runtime_s, workload.jobs["processors"]
-    jobs["reserved"] = jobs["start"] = jobs["end"] = np.inf
     return jobs
-
-
-class _ClosedLoop:
-    """Tells the estimator what the kernel logged, and gives the kernel the answers."""
-
-    def __init__(self, workload: Workload, estimator: _Listener, policy: str, jobs: Records) -> None:
-        self._estimator = estimator
-        self._records = job_records(workload)
-        self._runtimes = workload.clipped_runtime_s.tolist()
-        self._states = workload.jobs["state"].tolist()
-        self._acted_on = "rank_s" if policy == "boost" else "upper_s"
-        self._scored = "estimate_s" if policy in ("boost", "fcfs") else "upper_s"
-        self._kernel_estimates = jobs["estimate"]
-        self.log = np.empty(3 * len(jobs), EVENT)
-        # A memoryview yields plain numbers several times faster than a record does.
-        self._kinds, self._times, self._rows = (self.log[field].data for field in ("kind", "time", "row"))
-        self._scored_estimates: list[float] = []
-
-    def answer(self, logged: int) -> None:
-        records, scored = self._records, self._scored_estimates
-        events = [
-            Event("finished", time, records[row], self._runtimes[row], self._states[row])
-            if kind == FINISHED
-            else Event("submitted" if kind == SUBMITTED else "started", time, records[row])
-            for kind, time, row in zip(self._kinds[:logged], self._times, self._rows, strict=False)
-        ]
-        for estimate in self._estimator.process(events):
-            self._kernel_estimates[len(scored)] = getattr(estimate, self._acted_on)
-            scored.append(getattr(estimate, self._scored))
-
-    def estimates(self) -> NDArray[np.float64]:
-        if len(self._scored_estimates) != len(self._records):
-            raise CoralQError("The estimator's `process` must return one estimate for each submitted job.")
-        return np.array(self._scored_estimates, float)

@@ -1,7 +1,8 @@
 """Keeping the upper quantile's coverage as a site drifts: adaptive conformal inference (Gibbs and Candès)."""
 
-import math
+import numpy as np
 
+from coralq_workloads.compiling import inner_kernel
 from coralq_workloads.errors import CoralQError
 
 DEFAULT_QUANTILE = 0.9
@@ -19,16 +20,15 @@ class Calibration:
     def __init__(self, quantile: float = DEFAULT_QUANTILE, offset: float = 0.0) -> None:
         if not 0 < quantile < 1:
             raise CoralQError(f"The quantile must lie between 0 and 1, such as 0.9, not {quantile}.")
-        self.quantile = quantile
-        self.offset = offset
+        self.quantile, self.offset, self.step = quantile, offset, _STEP
         self.bounds: dict[str, float] = {}
 
-    @property
-    def level(self) -> float:
-        return 1 / (1 + (1 - self.quantile) / self.quantile * math.exp(-self.offset))
 
-    def finished(self, job_id: str, runtime_s: float) -> None:
-        bound = self.bounds.pop(job_id, None)
-        if bound is not None and runtime_s > 0:
-            offset = self.offset + _STEP * ((runtime_s > bound) - (1 - self.quantile))
-            self.offset = min(max(offset, -_LARGEST_OFFSET), _LARGEST_OFFSET)
+@inner_kernel
+def level(quantile: float, offset: float) -> float:
+    return float(1 / (1 + (1 - quantile) / quantile * np.exp(-offset)))
+
+
+@inner_kernel
+def next_offset(quantile: float, offset: float, step: float, missed: bool) -> float:
+    return min(max(offset + step * (missed - (1 - quantile)), -_LARGEST_OFFSET), _LARGEST_OFFSET)

@@ -17,7 +17,7 @@ if TYPE_CHECKING:  # It would bring pandas into the daemon.
 FORMAT = "coralq-runtime-model"
 FORMAT_VERSION = 1
 CARD_FILE, NETWORK_FILE = "card.json", "model.onnx"
-WEIGHTS_FILE = "weights.npz"  # Read only to train the model further.
+WEIGHTS_FILE = "weights.npz"  # The same weights as arrays: to train further, and for `dense`.
 
 _SAMPLED_JOBS = 200
 _MARK_BYTES = 6

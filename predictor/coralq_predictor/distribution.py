@@ -5,26 +5,38 @@ with one more mass for running to the limit.
 """
 
 import numpy as np
-from numba import njit
 from numpy.typing import NDArray
 
 from coralq_predictor.classes import CLASS_COUNT, CLASS_EDGES_S
+from coralq_workloads.compiling import entry_kernel, inner_kernel
 
 _SHORTEST_RANK_S = 10.0  # Bounded slowdown treats all shorter jobs alike.
 MEDIAN, UPPER, RANK, FIRST_CLASS = range(4)  # The columns that `summarise` fills.
 SUMMARY_WIDTH = FIRST_CLASS + CLASS_COUNT
 
 
-@njit(cache=True)
+@entry_kernel
+def summaries(
+    logits: NDArray[np.float32], log_edges: NDArray[np.float64], requests: NDArray[np.float64], level: float
+) -> NDArray[np.float64]:
+    """(jobs, SUMMARY_WIDTH), all at one level."""
+    masses, out = np.empty(len(log_edges)), np.empty((len(logits), SUMMARY_WIDTH))
+    for job in range(len(logits)):
+        summarise(logits[job], log_edges, requests[job], level, masses, out[job])
+    return out
+
+
+@inner_kernel
 def summarise(
     logits: NDArray[np.float32],
     log_edges: NDArray[np.float64],
     request: float,
     level: float,
+    masses: NDArray[np.float64],
     out: NDArray[np.float64],
 ) -> None:
-    """Fill `out` for one job. Times are rounded up to whole seconds, and never exceed the request."""
-    masses = _softmax(logits[: len(log_edges)])
+    """Fill `masses` and `out` for one job. Times are rounded up to whole seconds, up to the request."""
+    _softmax(logits, masses)
     shortest, mean_log = np.log(_SHORTEST_RANK_S / request), 0.0
     for position in range(len(log_edges) - 1):
         mean_log += masses[position] * max((log_edges[position] + log_edges[position + 1]) / 2, shortest)
@@ -34,23 +46,25 @@ def summarise(
     possible = 1
     for edge in CLASS_EDGES_S:
         possible += request > edge
-    for position, mass in enumerate(_softmax(logits[len(log_edges) : len(log_edges) + possible])):
-        out[FIRST_CLASS + position] = mass
-    out[FIRST_CLASS + possible :] = 0
+    for position in range(FIRST_CLASS, len(out)):
+        out[position] = 0
+    _softmax(logits[len(log_edges) :], out[FIRST_CLASS : FIRST_CLASS + possible])
 
 
-@njit
-def _softmax(logits: NDArray[np.float32]) -> NDArray[np.float64]:
-    masses, largest, total = np.empty(len(logits)), logits.max(), 0.0
-    for position, logit in enumerate(logits):
-        masses[position] = np.exp(logit - largest)
+@inner_kernel
+def _softmax(logits: NDArray[np.float32], masses: NDArray[np.float64]) -> None:
+    """Of as many of the first logits as there are masses."""
+    largest, total = logits[0], 0.0
+    for position in range(len(masses)):
+        largest = max(largest, logits[position])
+    for position in range(len(masses)):
+        masses[position] = np.exp(logits[position] - largest)
         total += masses[position]
     for position in range(len(masses)):
         masses[position] /= total
-    return masses
 
 
-@njit
+@inner_kernel
 def _log_quantile(masses: NDArray[np.float64], log_edges: NDArray[np.float64], level: float) -> float:
     for position in range(len(log_edges) - 1):
         if masses[position] > level:
@@ -60,6 +74,6 @@ def _log_quantile(masses: NDArray[np.float64], log_edges: NDArray[np.float64], l
     return 0.0
 
 
-@njit(inline="always")
+@inner_kernel
 def _seconds(log_ratio: float, request: float) -> float:
     return float(min(np.ceil(request * np.exp(log_ratio)), request))

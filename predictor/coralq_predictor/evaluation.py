@@ -7,7 +7,7 @@ import numpy as np
 
 from coralq_predictor.classes import classes_of
 from coralq_workloads.estimator import Estimator
-from coralq_workloads.timeline import recorded_events
+from coralq_workloads.timeline import ESTIMATE, LIKELIEST_CLASS, UPPER, recorded_answers
 
 if TYPE_CHECKING:  # It would bring pandas into the daemon.
     from coralq_workloads.table import Workload
@@ -31,15 +31,9 @@ def first_scored(jobs: int) -> int:
 def evaluate(workload: "Workload", estimator: Estimator) -> Score:
     """Score a fresh estimator on the log's last 80%. It learns of each end when the log says it came."""
     workload.require_jobs()
-    answers = np.array(
-        [
-            (answer.estimate_s, answer.upper_s, _likeliest(answer.class_probabilities))
-            for events in recorded_events(workload)
-            for answer in estimator.process(events)
-        ]
-    )
     scored = slice(first_scored(len(workload)), None)
-    estimate, upper, named_class = answers[scored].T
+    columns = (ESTIMATE, UPPER, LIKELIEST_CLASS)
+    estimate, upper, named_class = recorded_answers(estimator, workload, columns)[scored, columns].T
     request = workload.jobs["request_s"].to_numpy(float)[scored]
     classes = np.where(named_class >= 0, named_class, classes_of(request, estimate))
     runtime = workload.clipped_runtime_s[scored]
@@ -51,7 +45,3 @@ def evaluate(workload: "Workload", estimator: Estimator) -> Score:
         upper_coverage=float((upper >= runtime).mean()),
         upper_to_request=float(upper.mean() / request.mean()),
     )
-
-
-def _likeliest(probabilities: tuple[float, ...]) -> int:
-    return probabilities.index(max(probabilities)) if probabilities else -1

@@ -1,14 +1,15 @@
 """Loading and running a trained network. A model is data: loading one runs no code."""
 
+from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 import numpy as np
 import onnxruntime
-from numpy.typing import NDArray
 
-from coralq_predictor.card import CARD_FILE, NETWORK_FILE, Card, read_card, read_part
+from coralq_predictor.card import CARD_FILE, NETWORK_FILE, WEIGHTS_FILE, Card, read_card, read_part
 from coralq_predictor.classes import CLASS_COUNT
+from coralq_predictor.dense import DenseNetwork, Floats
 from coralq_predictor.feature_layout import FEATURE_NAMES
 from coralq_workloads.errors import CoralQError
 
@@ -35,16 +36,30 @@ class Model:
         self._columns = np.array([FEATURE_NAMES.index(name) for name in self.card.features], np.int64)
         self._takes_all = tuple(self.card.features) == FEATURE_NAMES
         self._open_network(self.folder / NETWORK_FILE)
+        self._dense = self._dense_twin()
 
     def trained_on(self, workload: "Workload") -> bool:
         """Whether the model learned from this log's runtimes, which makes its results there optimistic."""
         return self.card.trained_on(workload)
 
-    def logits(self, features: NDArray[np.float32]) -> NDArray[np.float32]:
+    def logits(self, features: Floats) -> Floats:
         """(jobs, all features) to (jobs, bins + 1 + classes)."""
+        return self._dense.logits(features) if self._dense else self._onnx_logits(features)
+
+    def _onnx_logits(self, features: Floats) -> Floats:
         chosen = features if self._takes_all else features.take(self._columns, axis=1)
-        logits: NDArray[np.float32] = self._session.run([OUTPUT], {INPUT: chosen})[0]
+        logits: Floats = self._session.run([OUTPUT], {INPUT: chosen})[0]
         return logits
+
+    def _dense_twin(self) -> DenseNetwork | None:
+        """None for another backbone, or when the weights are not the ONNX file's."""
+        with suppress(CoralQError, KeyError, ValueError):
+            weights = read_part(self.folder / WEIGHTS_FILE, self.card.weights_sha256)
+            dense = DenseNetwork(weights, self._columns, self.card.ratio_edges)
+            trial = np.abs(np.sin(np.arange(4 * len(FEATURE_NAMES), dtype=np.float32))).reshape(4, -1)
+            if np.allclose(dense.logits(trial), self._onnx_logits(trial), rtol=1e-3, atol=1e-3):
+                return dense
+        return None
 
     def _open_network(self, path: Path) -> None:
         network = read_part(path, self.card.network_sha256)
@@ -53,7 +68,7 @@ class Model:
         options.log_severity_level = 4
         try:
             self._session = onnxruntime.InferenceSession(network, options, ["CPUExecutionProvider"])
-            trial = self.logits(np.zeros((2, len(FEATURE_NAMES)), np.float32))
+            trial = self._onnx_logits(np.zeros((2, len(FEATURE_NAMES)), np.float32))
         except Exception as error:  # onnxruntime's errors share no base class.
             raise CoralQError(f"{path}: the network does not run ({error}). Train it again.") from error
         if trial.shape != (2, len(self.log_edges) + CLASS_COUNT) or not np.isfinite(trial).all():

@@ -3,15 +3,16 @@
 from collections.abc import Callable
 from typing import TYPE_CHECKING
 
-from numba import njit
-
-from coralq_predictor.history import History, Records
-from coralq_workloads.estimator import Estimate, Estimator, Job
-from coralq_workloads.timeline import job_records
+from coralq_predictor.history import History
+from coralq_predictor.shelves import Records, jobs_on
+from coralq_workloads.compiling import entry_kernel
+from coralq_workloads.estimator import Estimate, Estimator, Event, Job
+from coralq_workloads.timeline import job_ids
 
 if TYPE_CHECKING:  # It would bring pandas into the daemon.
     from coralq_workloads.table import Workload
 
+_LONGEST_BATCH = 1000
 _MAX_RATIO_JOBS = 15
 _MAX_RATIO_MARGIN_S = 15 * 60
 _MAX_RATIO_DOUBLES_ABOVE_S = 24 * 3600
@@ -28,8 +29,7 @@ class Oracle(Estimator):
     """The true runtime of each of a log's jobs: a bound that no real estimator reaches."""
 
     def __init__(self, workload: "Workload") -> None:
-        ids = (job.job_id for job in job_records(workload))
-        self._runtimes = dict(zip(ids, workload.clipped_runtime_s.tolist(), strict=True))
+        self._runtimes = dict(zip(job_ids(workload), workload.clipped_runtime_s.tolist(), strict=True))
 
     def estimate(self, job: Job) -> Estimate:
         return Estimate.point(self._runtimes[job.job_id])
@@ -38,19 +38,30 @@ class Oracle(Estimator):
 class _HistoryRule(Estimator):
     def __init__(self) -> None:
         self._history = History()
+        self._ends: list[Event] = []  # The history learns a batch in little more time than one.
 
     def finished(self, job: Job, time_s: float, runtime_s: float, state: str = "") -> None:
-        self._history.finished(job, time_s, runtime_s, state)
+        self._ends.append(Event("finished", time_s, job, runtime_s, state))
+        if len(self._ends) == _LONGEST_BATCH:
+            self._catch_up()
 
-    def _past(self, job: Job) -> Records:
-        return self._history.of(job.user).finished.latest()
+    def _apply(self, rule: Callable[[Records, Records, int, float], float], job: Job) -> Estimate:
+        if self._ends:
+            self._catch_up()
+        history = self._history
+        shelf = history.shelf_of(job.user)
+        return Estimate.point(rule(history.rows, history.shelves, shelf, float(job.request_s)))
+
+    def _catch_up(self) -> None:
+        ends, self._ends = self._ends, []
+        self._history.learn(ends, site=False)
 
 
 class LastTwo(_HistoryRule):
     """The mean of the user's last two runtimes (Tsafrir et al.), and the request until there are two."""
 
     def estimate(self, job: Job) -> Estimate:
-        return Estimate.point(_last_two(self._past(job), float(job.request_s)))
+        return self._apply(_last_two, job)
 
 
 class LastSimilar(LastTwo):
@@ -75,7 +86,7 @@ class MaxRatio(_HistoryRule):
     """The rule of CESNET's PBS hook: the request, scaled by the most that the user used lately."""
 
     def estimate(self, job: Job) -> Estimate:
-        return Estimate.point(_max_ratio(self._past(job), float(job.request_s)))
+        return self._apply(_max_ratio, job)
 
 
 RULES: dict[str, Callable[[], Estimator]] = {
@@ -86,13 +97,15 @@ RULES: dict[str, Callable[[], Estimator]] = {
 }
 
 
-@njit(cache=True)
-def _last_two(past: Records, request: float) -> float:
+@entry_kernel
+def _last_two(rows: Records, shelves: Records, shelf: int, request: float) -> float:
+    past = jobs_on(rows, shelves[shelf])
     return request if len(past) < 2 else min((past[-1].runtime + past[-2].runtime) / 2, request)
 
 
-@njit(cache=True)
-def _max_ratio(past: Records, request: float) -> float:
+@entry_kernel
+def _max_ratio(rows: Records, shelves: Records, shelf: int, request: float) -> float:
+    past = jobs_on(rows, shelves[shelf])
     ratio = 0.0 if len(past) else 1.0
     for job in past[-_MAX_RATIO_JOBS:]:
         ratio = max(ratio, job.runtime / job.request)

@@ -1,5 +1,6 @@
 import csv
 from dataclasses import replace
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -85,6 +86,23 @@ def test_planners_take_the_upper_bound_and_boost_the_rank():
 def test_bad_arguments_are_named(changes, arguments, message):
     with pytest.raises(CoralQError, match=message):
         replay(replace(synthetic_log(50), **changes), **arguments)
+
+
+def test_a_replay_reads_only_what_its_policy_needs():
+    class Sparing:
+        def process(self, events):
+            return (
+                SimpleNamespace(upper_s=each.job.request_s) for each in events if each.kind == "submitted"
+            )
+
+    workload = synthetic_log(200)
+    assert (replay(workload, "easy", Sparing()).start_s == replay(workload).start_s).all()
+
+
+def test_progress_rises_to_the_whole_log():
+    calls = []
+    replay(synthetic_log(1000), "easy", LastTwo(), progress=lambda *call: calls.append(call))
+    assert len(calls) > 2 and calls == sorted(calls) and calls[-1] == (1000, 1000)
 
 
 def test_the_csv_holds_the_schedule_and_keeps_text_as_text(tmp_path):

@@ -8,10 +8,10 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from coralq_predictor import Dcoral, LastSimilar, LastTwo, Model, Oracle, Request, evaluate
-from coralq_predictor.distribution import FIRST_CLASS, MEDIAN, RANK, SUMMARY_WIDTH, UPPER, summarise
+from coralq_predictor.distribution import FIRST_CLASS, MEDIAN, RANK, UPPER, summaries
 from coralq_predictor.rules import RULES
-from coralq_workloads import CoralQError, Estimator, Job, Workload, synthetic_log
-from coralq_workloads.timeline import recorded_events
+from coralq_workloads import CoralQError, Estimator, Event, Job, Workload, synthetic_log
+from coralq_workloads.timeline import recorded_answers, recorded_events
 from job_strategies import workloads
 
 MODEL = Model()
@@ -57,6 +57,44 @@ def test_the_recorded_timeline_hides_a_runtime_until_its_end(make, workload, dra
     assert answers(make(), workload)[:earlier] == answers(make(), replace(workload, jobs=jobs))[:earlier]
 
 
+def test_a_whole_log_at_once_gives_what_its_events_give():
+    jobs = synthetic_log(3000).jobs
+    labels = {"name": jobs["user"] + "é", "queue": np.where(jobs.index % 3, "", "long"), "job_id": "same"}
+    workload = replace(synthetic_log(3000), jobs=jobs.assign(**labels))
+    heard = []
+
+    class Overhearing(Dcoral):
+        def process(self, events):
+            heard.extend(events)
+            return super().process(events)
+
+    whole, told = Dcoral(MODEL), Overhearing(MODEL)
+    assert (recorded_answers(whole, workload) == recorded_answers(told, workload)).all()
+    assert len(heard) == 3 * len(workload)
+    question = heard[-1].job._replace(submit_s=heard[-1].time_s)
+    assert whole.estimate(question) == told.estimate(question)
+
+
+def test_an_id_that_comes_again_does_not_inherit_the_first_jobs_bound():
+    first, second = Job("1", "a", 0, 3600, 1), Job("1", "b", 5000, 3600, 1)
+    events = [
+        Event("submitted", 0, first),
+        Event("finished", 9, first, 9),
+        Event("finished", 8600, second, 3600),
+    ]
+    together, apart = Dcoral(MODEL), Dcoral(MODEL)
+    together.process(events)
+    for event in events:
+        apart.process([event])
+    assert together.calibration.offset == apart.calibration.offset == pytest.approx(-0.002)
+
+
+def test_a_request_of_no_time_is_refused():
+    for call in (Dcoral(MODEL).estimate, Dcoral(MODEL).submitted):
+        with pytest.raises(CoralQError, match="positive time"):
+            call(Job("1", "a", 0, 0, 1))
+
+
 def test_scores_match_a_hand_computed_case():
     table = {"submit_s": range(5), "runtime_s": [1, 100, 1000, 2000, 4000], "request_s": 2000}
     workload = Workload.from_table(table | {"processors": 1})
@@ -67,8 +105,7 @@ def test_scores_match_a_hand_computed_case():
 
 def test_a_distribution_is_summarised_by_hand():
     logits = np.log([0.25, 0.5, 0.25, 3, 1, 9, 9, 9, 9], dtype=np.float32)
-    out = np.empty(SUMMARY_WIDTH)
-    summarise(logits, np.log([0.1, 0.2, 1]), 900.0, 0.8, out)
+    [out] = summaries(logits[None], np.log([0.1, 0.2, 1]), np.array([900.0]), 0.8)
     geometric = 900 * 0.02 ** (0.5 * 0.25) * 0.2 ** (0.5 * 0.5)
     assert out[[MEDIAN, UPPER, RANK]].tolist() == [np.ceil(900 * 0.2**0.5), 900, np.ceil(geometric)]
     assert out[FIRST_CLASS:] == pytest.approx([0.75, 0.25, 0, 0, 0, 0])

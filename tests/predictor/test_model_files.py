@@ -1,14 +1,17 @@
+import hashlib
 import json
 import shutil
 from dataclasses import replace
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 from coralq_predictor import Dcoral, Model, Request, evaluate
 from coralq_predictor.card import TrainingLog
 from coralq_predictor.model import SHIPPED
 from coralq_predictor.training import adapt
+from coralq_predictor.training.examples import Examples
 from coralq_workloads import CoralQError, synthetic_log
 
 VERSION_1 = Path(__file__).parent / "fixtures" / "model-v1"  # Trained on a synthetic log, with few features.
@@ -22,6 +25,28 @@ def test_a_version_1_model_still_opens_and_estimates():
 def test_a_version_1_model_can_still_be_adapted(tmp_path):
     result = adapt(synthetic_log(1500, seed=9), tmp_path, start=Model(VERSION_1), steps=30)
     assert min(each.loss for each in result.candidates.values()) < result.before.loss
+
+
+@pytest.mark.parametrize("folder", [SHIPPED, VERSION_1])
+def test_the_compiled_network_agrees_with_the_onnx_file(folder):
+    model, features = Model(folder), Examples.of(synthetic_log(1000)).features
+    assert model._dense is not None
+    assert model.logits(features) == pytest.approx(model._onnx_logits(features), abs=1e-3)
+
+
+@pytest.mark.parametrize("weights", ["absent", "another network's"])
+def test_the_onnx_file_decides_when_the_weights_differ(tmp_path, weights):
+    folder = shutil.copytree(VERSION_1, tmp_path / "model")
+    path, card = folder / "weights.npz", folder / "card.json"
+    if weights == "absent":
+        path.unlink()
+    else:
+        np.savez(path, **{name: 2 * array for name, array in np.load(VERSION_1 / path.name).items()})
+        digest = hashlib.sha256(path.read_bytes()).hexdigest()
+        card.write_bytes(edited(weights_sha256=digest)(card.read_bytes()))
+    workload = synthetic_log(500)
+    expected = evaluate(workload, Dcoral(Model(VERSION_1))).mae_s
+    assert evaluate(workload, Dcoral(Model(folder))).mae_s == pytest.approx(expected, rel=1e-3)
 
 
 def test_the_shipped_model_is_small_and_credits_its_logs():

@@ -1,3 +1,5 @@
+import pickle
+
 import numpy as np
 import pytest
 from hypothesis import given
@@ -6,9 +8,9 @@ from hypothesis import strategies as st
 from coralq_predictor import LastSimilar, LastTwo, MaxRatio
 from coralq_predictor.classes import classes_of
 from coralq_predictor.feature_layout import FEATURE_NAMES
-from coralq_predictor.features import describe, describe_and_learn
-from coralq_predictor.history import USER_MEMORY, History
-from coralq_workloads import Job
+from coralq_predictor.features import Describer
+from coralq_predictor.history import SITE, SITE_MEMORY, USER_MEMORY, History
+from coralq_workloads import Event, Job
 from coralq_workloads.timeline import recorded_events
 from job_strategies import workloads
 
@@ -23,8 +25,20 @@ def after(estimator, *ended):
     return estimator
 
 
+def history_of(*ended):
+    history = History()
+    history.learn([Event("finished", time, each, runtime) for time, (each, runtime) in enumerate(ended)])
+    return history
+
+
 def features_of(history, new):
-    return dict(zip(FEATURE_NAMES, describe(history, new).features[0], strict=True))
+    describer = Describer()
+    assert describer.describe(history, *history.encode_question(new), 0, 1) == (1, 1)
+    return dict(zip(FEATURE_NAMES, describer.features[0], strict=True))
+
+
+def held(history, shelf):
+    return history.rows[history.shelves[shelf]["first"] : history.shelves[shelf]["stop"]]
 
 
 def test_classes_include_their_upper_edges():
@@ -51,10 +65,9 @@ def test_max_ratio_looks_at_fifteen_jobs_and_doubles_long_requests():
 
 
 def test_features_match_a_hand_computed_case():
-    history = after(History(), (job(name="x"), 100), (job(2000), 2500), (job(processors=2), 400))
-    history.finished(job(), 5, 700, "failed")
-    history.started(job(job_id="running"), 10)
-    history.submitted(job(job_id="queued", processors=2))
+    history = history_of((job(name="x"), 100), (job(2000), 2500), (job(processors=2), 400))
+    history.learn([Event("finished", 5, job(), 700, "failed"), Event("started", 10, job(job_id="running"))])
+    history.learn([Event("submitted", 0, job(job_id="queued", processors=2))])
     found = features_of(history, job(submit=260, name="x"))
     expected = {
         "similar.last_ratio.0": 0.7,
@@ -77,7 +90,7 @@ def test_features_match_a_hand_computed_case():
 
 
 def test_account_and_queue_tell_jobs_apart():
-    history = after(History(), (job(account="p", queue="q"), 100), (job(account="p", queue="r"), 500))
+    history = history_of((job(account="p", queue="q"), 100), (job(account="p", queue="r"), 500))
     assert features_of(history, job(account="p", queue="q"))["context.last_ratio.0"] == pytest.approx(0.1)
 
 
@@ -86,16 +99,59 @@ def test_the_history_does_not_depend_on_the_order_of_ends(workload, random):
     events = [event for batch in recorded_events(workload) for event in batch]
     ends = [event for event in events if event.kind == "finished"]
     live, rebuilt = History(), History()
-    describe_and_learn(live, events)
-    describe_and_learn(rebuilt, random.sample(ends, len(ends)))
+    live.learn(events)
+    rebuilt.learn(random.sample(ends, len(ends)))
     assert features_of(live, job(60, submit=9000)) == features_of(rebuilt, job(60, submit=9000))
 
 
+def test_a_loaded_user_equals_one_that_was_followed():
+    events = [Event("finished", 5, job(job_id="1"), 5), Event("started", 6, job(job_id="2"))]
+    events += [Event("submitted", 0, job(job_id=f"q{number}")) for number in range(50)]
+    followed, loaded = History(), History()
+    followed.learn(events, site=False)
+    loaded.load(events)
+    for history in (followed, loaded):
+        history.learn([Event("started", 7, job(job_id="q9"))])
+    assert loaded.count("a") == 52
+    assert features_of(loaded, job(submit=20)) == features_of(followed, job(submit=20))
+
+
 def test_memory_is_bounded_and_keeps_the_latest():
-    history = after(History(), *((job(10**6), runtime) for runtime in range(1, 3 * USER_MEMORY)))
-    history.finished(job(), -5, 1)  # Too late to matter.
-    finished = history.of("a").finished
-    assert finished.latest()["runtime"].tolist() == list(range(2 * USER_MEMORY, 3 * USER_MEMORY))
-    assert len(finished.rows) < 1.5 * USER_MEMORY
-    describe(history, job(user="stranger"))
+    history = history_of(*((job(10**6), runtime) for runtime in range(1, 3 * USER_MEMORY)))
+    history.learn([Event("finished", -5, job(), 1)])  # Too late to matter.
+    runtimes = held(history, history.shelf_of("a"))["runtime"]
+    assert runtimes.tolist() == list(range(2 * USER_MEMORY, 3 * USER_MEMORY))
+    assert len(history.rows) < 5 * USER_MEMORY
+    features_of(history, job(user="stranger"))
     assert list(history.users) == ["a"]
+
+
+def test_shelves_that_grow_move_and_are_forgotten_keep_every_other_job():
+    random, history, ended, active, site = np.random.default_rng(0), History(), {}, {}, []
+    for time in range(1, 12_000):
+        user, draw = f"u{int(random.pareto(0.6))}", random.random()
+        if draw < 0.002:
+            history.forget(user)
+            ended[user], active[user] = [], []
+        elif draw < 0.55 or not active.get(user):
+            history.learn([Event("submitted", time, job(10**6, user=user, job_id=str(time), submit=time))])
+            active.setdefault(user, []).append(time)
+        else:
+            submit = active[user].pop(random.integers(len(active[user])))
+            history.learn([Event("finished", time, job(10**6, user=user, job_id=str(submit)), time)])
+            ended.setdefault(user, []).append(time)
+            site.append(time)
+    for user, submits in active.items():
+        shelf = history.shelf_of(user)
+        assert held(history, shelf)["runtime"].tolist() == ended.get(user, [])
+        assert sorted(held(history, shelf + 1)["submit"]) == submits
+    assert held(history, SITE)["runtime"].tolist() == site[-SITE_MEMORY:]
+
+
+def test_a_rule_goes_on_learning_after_a_trip_to_another_process():
+    rule = after(LastTwo(), (job(), 100), (job(), 300))
+    rule.estimate(job())
+    copy = pickle.loads(pickle.dumps(rule, protocol=5))
+    for time in range(5, 3000):
+        copy.finished(job(), time, 50)
+    assert (rule.estimate(job()).estimate_s, copy.estimate(job()).estimate_s) == (200, 50)

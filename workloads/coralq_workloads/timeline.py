@@ -1,50 +1,143 @@
-"""A log as the events that an estimator would have been told of."""
+"""A log as the events that an estimator is told of.
 
-from collections.abc import Iterator
-from sys import intern
-from typing import TYPE_CHECKING
+A timeline is an array of `EVENT`, each naming a row of the log: the one recorded, or one that a replay makes
+as it goes.
+"""
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import partial
+from operator import attrgetter
+from typing import TYPE_CHECKING, Any, Protocol, TypeAlias, runtime_checkable
 
 import numpy as np
+from numpy.typing import NDArray
 
+from coralq_workloads.errors import CoralQError
 from coralq_workloads.estimator import Event, Job
 
 if TYPE_CHECKING:  # It would bring pandas into the daemon.
     from coralq_workloads.table import Workload
 
-_FINISHED, _SUBMITTED, _STARTED = range(3)  # The order of events that share an instant.
+FINISHED, SUBMITTED, STARTED = range(3)  # In the order of events that share an instant.
+EVENT = np.dtype([("kind", "i8"), ("time", "f8"), ("row", "i8")])
+ESTIMATE, UPPER, RANK, LIKELIEST_CLASS = range(4)  # The columns of the answers. An unknown class is -1.
+
+Timeline: TypeAlias = NDArray[Any]
+Answers: TypeAlias = NDArray[np.float64]
+Tell: TypeAlias = Callable[[int, int], None]  # Tells of `timeline[first:stop]`, and fills in the answers.
+
+_EVENTS_PER_CALL = 4096
+_READERS: dict[int, Callable[[Any], float]] = {
+    ESTIMATE: attrgetter("estimate_s"),
+    UPPER: attrgetter("upper_s"),
+    RANK: attrgetter("rank_s"),
+    LIKELIEST_CLASS: lambda each: _likeliest(list(each.class_probabilities)),
+}
+# These skip a NamedTuple's constructor, which is Python, and half the cost of making one.
+_new_job, _new_event = partial(tuple.__new__, Job), partial(tuple.__new__, Event)
 
 
-def job_records(workload: "Workload") -> list[Job]:
-    """One `Job` a row. An id that the log repeats gets a suffix, because estimators track jobs by id."""
+@runtime_checkable
+class Listener(Protocol):
+    """The part of `Estimator` that a log is told through. The gRPC client has it too."""
+
+    def process(self, events: Iterable[Event]) -> Sequence[Any]: ...
+
+
+def follow(
+    listener: Listener, workload: "Workload", timeline: Timeline, columns: Iterable[int]
+) -> tuple[Tell, Answers]:
+    """A function that tells the listener of part of a timeline, and the answers, of which it fills `columns`.
+
+    A class that defines `process` may define `_follow_as_arrays` beside it, to do the same with no object
+    for each event. A subclass or an instance that replaces `process` is told through that.
+    """
+    answers = new_answers(len(workload))
+    owner = next((each for each in type(listener).__mro__ if "process" in vars(each)), object)
+    if (quick := vars(owner).get("_follow_as_arrays")) and "process" not in getattr(listener, "__dict__", ()):
+        return quick(listener, workload, timeline, answers), answers
+    events_of, readers = _event_maker(workload, timeline), [(each, _READERS[each]) for each in columns]
+    kinds, rows = timeline["kind"].data, timeline["row"].data
+
+    def tell(first: int, stop: int) -> None:
+        estimates = list(listener.process(events_of(first, stop)))
+        submitted = [rows[at] for at in range(first, stop) if kinds[at] == SUBMITTED]
+        if len(estimates) != len(submitted):
+            raise CoralQError("The estimator's `process` must return one estimate for each submitted job.")
+        for row, estimate in zip(submitted, estimates, strict=True):
+            for column, read in readers:
+                answers[row, column] = read(estimate)
+
+    return tell, answers
+
+
+def new_answers(jobs: int) -> Answers:
+    return np.full((jobs, LIKELIEST_CLASS + 1), np.nan)
+
+
+def recorded_timeline(workload: "Workload") -> Timeline:
+    """The log's own timeline. A job with no recorded wait starts at once."""
     table = workload.jobs
-    ids = table["job_id"]
-    if not ids.is_unique:
-        ids = ids + "#" + table.index.astype("str")
-    # Interning keeps one copy of each name in memory, not one for every job.
-    user, name, account, queue = (
-        [intern(text) for text in table[column].tolist()] for column in ("user", "name", "account", "queue")
-    )
-    submit, request, size = (table[column].tolist() for column in ("submit_s", "request_s", "processors"))
-    return list(map(Job, ids.tolist(), user, submit, request, size, name, account, queue))
-
-
-def recorded_events(workload: "Workload", batch: int = 4096) -> Iterator[list[Event]]:
-    """Yield the log's own timeline in batches. A job with no recorded wait starts at once."""
-    table = workload.jobs
-    jobs, states = job_records(workload), table["state"].tolist()
     submit = table["submit_s"].to_numpy(float)
     start = submit + table["wait_s"].fillna(0).to_numpy(float)
     # An end must sort after its own start even when the runtime is below the clock's resolution.
     end = np.maximum(start + table["runtime_s"].to_numpy(float), np.nextafter(start, np.inf))
-    runtimes = workload.clipped_runtime_s.tolist()
     times = np.concatenate([end, submit, start])
-    order = np.argsort(times, kind="stable")
-    for first in range(0, len(order), batch):
-        chosen = order[first : first + batch]
-        kinds, rows = np.divmod(chosen, len(jobs))
-        yield [
-            Event("finished", time, jobs[row], runtimes[row], states[row])
-            if kind == _FINISHED
-            else Event("submitted" if kind == _SUBMITTED else "started", time, jobs[row])
-            for kind, row, time in zip(kinds.tolist(), rows.tolist(), times[chosen].tolist(), strict=True)
+    order, timeline = np.argsort(times, kind="stable"), np.empty(len(times), EVENT)
+    timeline["kind"], timeline["row"] = np.divmod(order, len(table))
+    timeline["time"] = times[order]
+    return timeline
+
+
+def recorded_events(workload: "Workload", batch: int = _EVENTS_PER_CALL) -> Iterator[list[Event]]:
+    """Yield the log's own timeline in batches."""
+    timeline = recorded_timeline(workload)
+    events_of = _event_maker(workload, timeline)
+    for first in range(0, len(timeline), batch):
+        yield events_of(first, first + batch)
+
+
+def recorded_answers(listener: Listener, workload: "Workload", columns: Iterable[int] = _READERS) -> Answers:
+    """Tell the listener of the log's own timeline."""
+    timeline = recorded_timeline(workload)
+    tell, answers = follow(listener, workload, timeline, columns)
+    for first in range(0, len(timeline), _EVENTS_PER_CALL):
+        tell(first, min(first + _EVENTS_PER_CALL, len(timeline)))
+    return answers
+
+
+def job_ids(workload: "Workload") -> list[str]:
+    """An id that the log repeats gets a suffix, because estimators track jobs by id."""
+    ids = workload.jobs["job_id"]
+    return (ids if ids.is_unique else ids + "#" + workload.jobs.index.astype("str")).tolist()
+
+
+def job_records(workload: "Workload") -> list[Job]:
+    """One `Job` a row. The jobs share one copy of each name."""
+    table, texts = workload.jobs, []
+    for column in ("user", "name", "account", "queue"):
+        codes, distinct = table[column].factorize()
+        texts.append(np.asarray(distinct, object)[codes].tolist())
+    numbers = (table[column].tolist() for column in ("submit_s", "request_s", "processors"))
+    return list(map(_new_job, zip(job_ids(workload), texts[0], *numbers, *texts[1:], strict=True)))
+
+
+def _likeliest(probabilities: list[float]) -> int:
+    return probabilities.index(max(probabilities)) if probabilities else -1
+
+
+def _event_maker(workload: "Workload", timeline: Timeline) -> Callable[[int, int], list[Event]]:
+    jobs, states = job_records(workload), workload.jobs["state"].tolist()
+    runtimes = workload.clipped_runtime_s.tolist()
+    # A memoryview yields plain numbers several times faster than a record does.
+    kinds, times, rows = (timeline[field].data for field in ("kind", "time", "row"))
+
+    def events_of(first: int, stop: int) -> list[Event]:
+        return [
+            _new_event(("finished", time, jobs[row], runtimes[row], states[row]))
+            if kind == FINISHED
+            else _new_event(("submitted" if kind == SUBMITTED else "started", time, jobs[row], 0.0, ""))
+            for kind, time, row in zip(kinds[first:stop], times[first:stop], rows[first:stop], strict=True)
         ]
+
+    return events_of

@@ -6,7 +6,4 @@ jobs end, then jobs arrive, and then the policy runs once.
 The kernel cannot call an estimator, so it logs events and pauses when it needs estimates that it lacks. It
 needs them only when there is a choice to make, so one pause often covers several submissions. That leaks
 nothing: the estimator sees the log in order, and answers for each job as of its submission.
-
-numba's cache notices a change only in the file of the function that was called, `loop.py`. After editing
-another file here, delete this folder's `__pycache__`.
 """

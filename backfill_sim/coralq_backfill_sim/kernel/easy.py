@@ -1,70 +1,70 @@
-"""FCFS, and the policies that reserve for the first waiting job alone: EASY, SJBF and boost."""
+"""Backfilling that reserves for the first waiting job alone: EASY, SJBF and boost."""
 
-import numpy as np
-from numba import njit
-
-from coralq_backfill_sim.kernel.machine import start_job
-from coralq_backfill_sim.kernel.planning import planned_end, refresh_running
-from coralq_backfill_sim.kernel.state import Policy, Record, Records, Rows, uncounted
-
-
-@njit
-def schedule_easy(
-    machine: Record, jobs: Records, queue: Rows, running: Rows, ends: Rows, log: Records
-) -> None:
-    """`queue` holds exactly the waiting jobs."""
-    if machine.policy == Policy.BOOST:
-        _sort_queue(jobs, queue)
-    first = 0
-    while first < len(queue) and jobs[queue[first]].size <= machine.free:
-        start_job(machine, jobs, running, ends, log, queue[first])
-        first += 1
-    if machine.policy == Policy.FCFS or machine.free == 0 or first + 1 >= len(queue):
-        return
-    refresh_running(machine, jobs, running)
-    shadow_time, spare = _reservation(machine, jobs, running, jobs[queue[first]].size)
-    candidates = queue[first + 1 :]
-    if machine.policy == Policy.SJBF:
-        candidates = _shortest_first(jobs, candidates, machine.free)
-    for row in candidates:
-        job = jobs[row]
-        ends_in_time = machine.now + job.planned <= shadow_time
-        if job.size <= machine.free and (ends_in_time or job.size <= spare):
-            if not ends_in_time:
-                spare -= job.size
-            start_job(machine, jobs, running, ends, log, row)
-            if machine.free == 0:
-                return
+from coralq_backfill_sim.kernel.heap import pop, push
+from coralq_backfill_sim.kernel.machine import close_gaps, start
+from coralq_backfill_sim.kernel.planning import refresh_running
+from coralq_backfill_sim.kernel.state import Policy, Record, State
+from coralq_workloads.compiling import inner_kernel
 
 
-@uncounted
-def _reservation(machine: Record, jobs: Records, running: Rows, size: int) -> tuple[float, int]:
+@inner_kernel
+def first_fitting(machine: Record, state: State, first: int) -> int:
+    """The first position in the queue, from `first` on, whose job fits now; or the queue's back."""
+    if machine.smallest <= machine.free:
+        for position in range(first, machine.back):
+            if state.queue[position].size <= machine.free:
+                return position
+        if first == machine.front:
+            machine.smallest = machine.free + 1
+    return int(machine.back)
+
+
+@inner_kernel
+def backfill(machine: Record, state: State, first: int) -> None:
+    """No job before the position `first` fits, and the queue's front is one of those."""
+    refresh_running(machine, state)
+    queue, first_gap, candidates = state.queue, machine.back, 0
+    shadow_time, spare = _reservation(machine, state, queue[machine.front].size)
+    for position in range(first, machine.back):
+        if _may_pass(machine, queue[position], shadow_time, spare):
+            first_gap = min(first_gap, position)
+            if machine.policy == Policy.SJBF:
+                push(state.shortest, candidates, queue[position].planned, position)
+                candidates += 1
+            else:
+                spare -= _pass(machine, state, queue[position], shadow_time)
+                if machine.free == 0:
+                    break
+    while candidates and machine.free:
+        waiting = queue[pop(state.shortest, candidates)]
+        candidates -= 1
+        if _may_pass(machine, waiting, shadow_time, spare):
+            spare -= _pass(machine, state, waiting, shadow_time)
+    close_gaps(machine, state, first_gap)
+
+
+@inner_kernel
+def _reservation(machine: Record, state: State, size: int) -> tuple[float, int]:
     """When `size` processors are planned to be free, and how many more are free then."""
     time, free = machine.now, machine.free
-    for row in running[: machine.listed]:
-        if free >= size and planned_end(jobs[row]) > time:
+    for position in range(machine.listed):
+        running = state.running[position]
+        if free >= size and running.planned_end > time:
             break
-        time = planned_end(jobs[row])
-        free += jobs[row].size
+        time = running.planned_end
+        free += running.size
     return time, free - size
 
 
-@uncounted
-def _sort_queue(jobs: Records, queue: Rows) -> None:
-    """A stable insertion sort, because only the new arrivals are out of place."""
-    for position in range(1, len(queue)):
-        row, slot = queue[position], position
-        while slot and jobs[queue[slot - 1]].queue_key > jobs[row].queue_key:
-            queue[slot] = queue[slot - 1]
-            slot -= 1
-        queue[slot] = row
+@inner_kernel
+def _may_pass(machine: Record, waiting: Record, shadow_time: float, spare: int) -> bool:
+    """`&` and `|` leave one branch, which is rarely taken, where `and` and `or` would leave three."""
+    ends_in_time = machine.now + waiting.planned <= shadow_time
+    return bool((waiting.size <= machine.free) & (ends_in_time | (waiting.size <= spare)))
 
 
-@njit
-def _shortest_first(jobs: Records, rows: Rows, free: int) -> Rows:
-    fitting, lengths, count = np.empty_like(rows), np.empty(len(rows)), 0
-    for row in rows:
-        if jobs[row].size <= free:
-            fitting[count], lengths[count] = row, jobs[row].planned
-            count += 1
-    return fitting[np.argsort(lengths[:count], kind="mergesort")]
+@inner_kernel
+def _pass(machine: Record, state: State, waiting: Record, shadow_time: float) -> int:
+    """Start a job ahead of the first, and return how many spare processors it takes."""
+    start(machine, state, waiting)
+    return int(waiting.size) if machine.now + waiting.planned > shadow_time else 0

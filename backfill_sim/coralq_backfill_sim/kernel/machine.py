@@ -1,51 +1,72 @@
-"""Starting and ending jobs. `ends` is a binary heap of the running jobs, by their true end."""
+"""Jobs arriving, starting and ending."""
 
-from numba import njit
+import numpy as np
 
-from coralq_backfill_sim.kernel.state import FINISHED, STARTED, Record, Records, Rows, uncounted
+from coralq_backfill_sim.kernel.heap import pop, push
+from coralq_backfill_sim.kernel.state import GONE, Record, State
+from coralq_workloads.compiling import inner_kernel
+from coralq_workloads.timeline import FINISHED, STARTED, SUBMITTED
 
 
-@njit(inline="always")
-def log_event(machine: Record, log: Records, kind: int, row: int) -> None:
-    if len(log):
-        event = log[machine.logged]
+@inner_kernel
+def next_instant(machine: Record, state: State) -> None:
+    jobs, ends = state.jobs, state.ends
+    next_end = ends[0].key if machine.ending else np.inf
+    next_arrival = jobs[machine.arrived].submit if machine.arrived < len(jobs) else np.inf
+    machine.now, machine.released = min(next_end, next_arrival), 0
+    while machine.ending and ends[0].key <= machine.now:
+        row = pop(ends, machine.ending)
+        machine.ending -= 1
+        machine.free += jobs[row].size
+        machine.released += 1
+        _log(machine, state, FINISHED, row)
+    while machine.arrived < len(jobs) and jobs[machine.arrived].submit <= machine.now:
+        waiting, row = state.queue[machine.back], machine.arrived
+        waiting.row, waiting.size, waiting.turn = row, jobs[row].size, np.inf
+        machine.back += 1
+        machine.arrived += 1
+        machine.demand += waiting.size
+        machine.smallest = min(machine.smallest, waiting.size)
+        _log(machine, state, SUBMITTED, row)
+
+
+@inner_kernel
+def start(machine: Record, state: State, waiting: Record) -> None:
+    """Start a job, leaving a gap in the queue."""
+    row, job, running = waiting.row, state.jobs[waiting.row], state.running[machine.listed]
+    job.start, waiting.row = machine.now, GONE
+    running.row, running.size, running.end = row, job.size, machine.now + job.runtime
+    running.planned_end = -np.inf  # Its estimate may not have come yet.
+    push(state.ends, machine.ending, running.end, row)
+    machine.ending += 1
+    machine.listed += 1
+    machine.free -= job.size
+    machine.demand -= job.size
+    machine.newest_started = max(machine.newest_started, row)
+    _log(machine, state, STARTED, row)
+
+
+@inner_kernel
+def start_from_front(machine: Record, state: State) -> None:
+    while machine.front < machine.back and state.queue[machine.front].size <= machine.free:
+        start(machine, state, state.queue[machine.front])
+        machine.front += 1
+
+
+@inner_kernel
+def close_gaps(machine: Record, state: State, first: int) -> None:
+    """There is no gap in the queue before the position `first`."""
+    queue, kept = state.queue, first
+    for position in range(first, machine.back):
+        if queue[position].row != GONE:
+            queue[kept] = queue[position]
+            kept += 1
+    machine.back = kept
+
+
+@inner_kernel
+def _log(machine: Record, state: State, kind: int, row: int) -> None:
+    if len(state.log):
+        event = state.log[machine.logged]
         event.kind, event.time, event.row = kind, machine.now, row
         machine.logged += 1
-
-
-@njit(inline="always")
-def _ends_before(jobs: Records, row: int, other: int) -> bool:
-    return bool(jobs[row].end < jobs[other].end or (jobs[row].end == jobs[other].end and row < other))
-
-
-@uncounted
-def start_job(machine: Record, jobs: Records, running: Rows, ends: Rows, log: Records, row: int) -> None:
-    job = jobs[row]
-    job.start, job.end = machine.now, machine.now + job.runtime
-    machine.free -= job.size
-    running[machine.listed] = row
-    machine.listed += 1
-    log_event(machine, log, STARTED, row)
-    slot = machine.ending
-    machine.ending += 1
-    while slot and _ends_before(jobs, row, ends[(slot - 1) // 2]):
-        ends[slot] = ends[(slot - 1) // 2]
-        slot = (slot - 1) // 2
-    ends[slot] = row
-
-
-@uncounted
-def finish_next_job(machine: Record, jobs: Records, ends: Rows, log: Records) -> None:
-    machine.free += jobs[ends[0]].size
-    machine.released += 1
-    log_event(machine, log, FINISHED, ends[0])
-    machine.ending -= 1
-    last, slot = ends[machine.ending], 0
-    while 2 * slot + 1 < machine.ending:
-        child = 2 * slot + 1
-        if child + 1 < machine.ending and _ends_before(jobs, ends[child + 1], ends[child]):
-            child += 1
-        if _ends_before(jobs, last, ends[child]):
-            break
-        ends[slot], slot = ends[child], child
-    ends[slot] = last

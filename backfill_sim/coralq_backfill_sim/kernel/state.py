@@ -1,18 +1,19 @@
-"""The records that the kernel works on."""
+"""The records that the kernel works on.
+
+The queue and the list of running jobs repeat the few fields that a scan needs, so that it reads memory in
+order.
+"""
 
 from enum import IntEnum
-from typing import Any, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
-from numba import njit
 from numpy.typing import NDArray
+
+from coralq_workloads.timeline import Answers, Timeline
 
 Records: TypeAlias = NDArray[Any]
 Record: TypeAlias = Any
-Rows: TypeAlias = NDArray[np.int64]  # Row numbers in the array of jobs.
-
-# For functions that allocate nothing. Counting references to the arrays passed would take half their time.
-uncounted = njit(_nrt=False)
 
 
 class Policy(IntEnum):
@@ -30,40 +31,81 @@ class Overrun(IntEnum):
     PBS = 3
 
 
-FINISHED, SUBMITTED, STARTED = range(3)
-EVENT = np.dtype([("kind", "i8"), ("time", "f8"), ("row", "i8")])
-
 JOB = np.dtype(
     [
         ("submit", "f8"),
         ("runtime", "f8"),
         ("request", "f8"),
         ("size", "i8"),
-        ("estimate", "f8"),  # What the policy acts on: it plans with it, or under boost sorts by it.
-        ("planned", "f8"),  # The runtime that reservations assume. It grows when the job outlives it.
-        ("overruns", "i8"),
-        ("queue_key", "f8"),
-        ("reserved", "f8"),  # The start that conservative has promised.
         ("start", "f8"),
-        ("end", "f8"),
     ]
 )
+
+GONE = -1  # The row of a waiting job that has just started.
+WAITING = np.dtype(
+    [
+        ("row", "i8"),
+        ("size", "i8"),
+        ("planned", "f8"),  # The runtime that reservations assume.
+        ("turn", "f8"),  # The time that boost sorts by, or the start that conservative has promised.
+    ]
+)
+
+RUNNING = np.dtype([("row", "i8"), ("size", "i8"), ("end", "f8"), ("planned_end", "f8")])
+
+HEAP = np.dtype([("key", "f8"), ("index", "i8")])
+
+POINT = np.dtype([("time", "f8"), ("free", "i8")])
 
 MACHINE = np.dtype(
     [
         ("policy", "i8"),
         ("overrun", "i8"),
         ("window", "f8"),
+        ("column", "i8"),  # Of the answers: what the policy plans with, or under boost sorts by.
         ("now", "f8"),
         ("free", "i8"),
+        ("demand", "i8"),  # The sum of the waiting jobs' sizes,
+        ("smallest", "i8"),  # and a size that none of them is below.
         ("arrived", "i8"),  # The first so many jobs have been submitted,
         ("estimated", "i8"),  # the first so many have an estimate,
-        ("adopted", "i8"),  # and the first so many have `planned` and `queue_key`.
-        ("waiting", "i8"),  # The used length of `queue`,
-        ("listed", "i8"),  # of `running`, which drops ended jobs only when a plan is made,
-        ("ending", "i8"),  # of the heap `ends`,
+        ("adopted", "i8"),  # and the first so many have it in the queue too.
+        ("newest_started", "i8"),  # The highest row that has started.
+        ("front", "i8"),  # The waiting jobs are `queue[front:back]`.
+        ("back", "i8"),
+        ("listed", "i8"),  # The used length of `running`, which drops ended jobs only when a plan is made,
+        ("ending", "i8"),  # of `ends`,
+        ("points", "i8"),  # of `profile`, or zero when that is out of date,
         ("logged", "i8"),  # and of `log`.
         ("released", "i8"),  # How many jobs have ended since the policy last ran.
         ("paused", "i8"),
     ]
 )
+
+
+class State(NamedTuple):
+    machines: Records  # MACHINE; there is one.
+    jobs: Records  # JOB
+    answers: Answers  # A row for each job.
+    queue: Records  # WAITING
+    running: Records  # RUNNING
+    ends: Records  # HEAP of the running jobs' rows, by their true end.
+    shortest: Records  # HEAP of positions in the queue, for SJBF.
+    profile: Records  # POINT, for conservative.
+    log: Timeline  # Empty when nobody listens.
+
+
+def new_state(machines: Records, jobs: Records, answers: Answers, log: Timeline) -> State:
+    """Every array has room for the worst case, which costs nothing until it is used."""
+    count = len(jobs)
+    return State(
+        machines,
+        jobs,
+        answers,
+        np.empty(count, WAITING),
+        np.empty(count, RUNNING),
+        np.empty(count, HEAP),
+        np.empty(count, HEAP),
+        np.empty(4 * count + 2, POINT),
+        log,
+    )

@@ -10,11 +10,11 @@ from numpy.typing import NDArray
 
 from coralq_predictor.classes import classes_of
 from coralq_predictor.feature_layout import FEATURE_NAMES
-from coralq_predictor.features import describe_and_learn
+from coralq_predictor.features import Describer
 from coralq_predictor.history import History
 from coralq_workloads.errors import CoralQError
 from coralq_workloads.table import Workload
-from coralq_workloads.timeline import recorded_events
+from coralq_workloads.timeline import recorded_timeline
 
 FEWEST_JOBS = 200
 MOST_EXAMPLES = 100_000  # Of one log, which bounds the memory of training.
@@ -33,12 +33,13 @@ class Examples:
         """Every job fills the history, and `rows` become examples: by default, an even spread of them."""
         rows = spread(np.arange(len(workload))) if rows is None else rows
         features = np.empty((len(rows), len(FEATURE_NAMES)), np.float32)
-        history, seen = History(), 0
-        for events in recorded_events(workload):
-            batch = describe_and_learn(history, events).features
-            wanted = slice(*np.searchsorted(rows, [seen, seen + len(batch)]))
-            features[wanted] = batch[rows[wanted] - seen]
-            seen += len(batch)
+        history, describer, timeline = History(), Describer(), recorded_timeline(workload)
+        jobs, told, seen = history.encode_log(workload), 0, 0
+        while told < len(timeline):
+            told, count = describer.describe(history, jobs, timeline, told, len(timeline))
+            wanted = slice(*np.searchsorted(rows, [seen, seen + count]))
+            features[wanted] = describer.features[rows[wanted] - seen]
+            seen += count
         request_s = workload.jobs["request_s"].to_numpy(float)
         return cls(features, request_s[rows], workload.clipped_runtime_s[rows])
 

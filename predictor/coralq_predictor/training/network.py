@@ -1,8 +1,6 @@
 """The network: a backbone, a bottleneck that CORAL aligns, and a head for the runtime's bins and the classes.
 
-Jobs repeat, but a dense layer cannot point at "the bin of the last similar job". So the head also gives one
-gate for each of a few earlier runtimes, which lifts the bins around it, and one for each history of classes.
-That works the same at every site.
+`head` explains the gates, and `dense` repeats the `ff` network's arithmetic for serving.
 """
 
 from collections.abc import Sequence
@@ -13,6 +11,7 @@ from torch import Tensor, nn
 
 from coralq_predictor.classes import CLASS_COUNT
 from coralq_predictor.feature_layout import FEATURE_NAMES
+from coralq_predictor.head import COPIED_CLASSES, COPIED_RATIOS, COPY_WIDTH, bin_positions
 from coralq_predictor.training import backbones
 
 BOTTLENECK = 96
@@ -21,17 +20,6 @@ RATIO_EDGES = tuple(
     round(float(edge), 9)
     for edge in (*np.geomspace(1e-5, 0.1, 25)[:-1], *np.linspace(0.1, 0.95, 35), 0.97, 0.985, 0.995, 1.0)
 )
-_COPIED_RATIOS = (
-    *(f"similar.last_ratio.{age}" for age in range(3)),
-    "similar.median_ratio",
-    *(f"{group}.last_ratio.0" for group in ("user", "request", "size", "name")),
-)
-_COPIED_CLASSES = tuple(
-    f"{group}.{pace}_class"
-    for group in ("user", "request", "similar", "size", "name", "context")
-    for pace in ("fast", "slow")
-)
-_COPY_WIDTH = 0.04  # In the square root of the ratio, in which the bins are about equally wide.
 
 
 class Network(nn.Module):
@@ -53,16 +41,15 @@ class Network(nn.Module):
         self._columns = [FEATURE_NAMES.index(name) for name in features]
         self.backbone = backbones.backbone(backbone, features)
         self.bottleneck = nn.Sequential(nn.Dropout(0.1), nn.Linear(backbones.HIDDEN, BOTTLENECK), nn.ReLU())
-        self._outputs = [len(ratio_edges), CLASS_COUNT, len(_COPIED_RATIOS), len(_COPIED_CLASSES)]
+        self._outputs = [len(ratio_edges), CLASS_COUNT, len(COPIED_RATIOS), len(COPIED_CLASSES)]
         self.head = nn.Linear(BOTTLENECK, sum(self._outputs))
         self.register_buffer("source_covariance", torch.zeros(BOTTLENECK, BOTTLENECK))
-        middles = np.append(np.sqrt(self.ratio_edges[:-1] * self.ratio_edges[1:]), 1.0)
         constants = {
-            "copied_ratios": [[features.index(name)] for name in _COPIED_RATIOS],
+            "copied_ratios": [[features.index(name)] for name in COPIED_RATIOS],
             "copied_classes": [
-                [features.index(f"{name}.{each}") for each in range(CLASS_COUNT)] for name in _COPIED_CLASSES
+                [features.index(f"{name}.{each}") for each in range(CLASS_COUNT)] for name in COPIED_CLASSES
             ],
-            "bin_positions": np.sqrt(middles).tolist(),
+            "bin_positions": bin_positions(ratio_edges).tolist(),
         }
         for name, values in constants.items():
             self.register_buffer(name, torch.tensor(values), persistent=False)
@@ -81,7 +68,7 @@ class Network(nn.Module):
         """(jobs, bins + 1 + classes)."""
         bins, classes, ratio_gates, class_gates = self.head(embedding)[:, None].split(self._outputs, dim=2)
         ratios = _columns(features, self.copied_ratios)  # (jobs, ratios, 1); zero where there is no such job
-        nearness = torch.relu(ratios.sign() - (ratios.sqrt() - self.bin_positions).abs() / _COPY_WIDTH)
+        nearness = torch.relu(ratios.sign() - (ratios.sqrt() - self.bin_positions).abs() / COPY_WIDTH)
         bins = bins + ratio_gates @ nearness
         classes = classes + class_gates @ _columns(features, self.copied_classes)
         return torch.cat([bins, classes], dim=2).squeeze(1)

@@ -6,7 +6,7 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 
-from coralq_predictor.distribution import FIRST_CLASS, MEDIAN, SUMMARY_WIDTH, summarise
+from coralq_predictor.distribution import FIRST_CLASS, MEDIAN, summaries
 from coralq_predictor.training.examples import Examples
 from coralq_predictor.training.fit import label_loss
 from coralq_predictor.training.network import Network
@@ -35,8 +35,6 @@ class Validation:
 def validate(network: Network, examples: Examples) -> Validation:
     with torch.no_grad():
         logits = torch.cat([network(chunk) for chunk in network.select(examples.features).split(_CHUNK)])
-    summaries, log_edges = np.empty((len(examples), SUMMARY_WIDTH)), np.log(network.ratio_edges)
-    for row, request_s, summary in zip(logits.numpy(), examples.request_s.tolist(), summaries, strict=True):
-        summarise(row, log_edges, request_s, 0.5, summary)
+    found = summaries(logits.numpy(), np.log(network.ratio_edges), examples.request_s, 0.5)
     loss = float(label_loss(network, logits, examples))
-    return Validation.of(examples, summaries[:, FIRST_CLASS:].argmax(1), summaries[:, MEDIAN], loss)
+    return Validation.of(examples, found[:, FIRST_CLASS:].argmax(1), found[:, MEDIAN], loss)
