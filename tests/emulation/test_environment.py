@@ -81,6 +81,12 @@ def test_the_state_shows_the_ten_coflows_that_sent_most_and_pads_with_zeros():
     assert short[:2].all() and not short[2:].any()
 
 
-def test_an_unknown_reward_is_refused():
+def test_a_bad_reward_reach_or_action_is_refused():
     with pytest.raises(CoralQError, match="paper, exact, regret"):
         CoflowEnv(LARGE_THEN_SMALL, reward="best")
+    with pytest.raises(CoralQError, match="The reach is 0"):
+        CoflowEnv(LARGE_THEN_SMALL, reach_decades=0)
+    environment = CoflowEnv(LARGE_THEN_SMALL)
+    environment.reset()
+    with pytest.raises(CoralQError, match="Give 9 values"):
+        environment.step(np.zeros(3))

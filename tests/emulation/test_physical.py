@@ -1,4 +1,7 @@
 import runpy
+import shutil
+import subprocess
+import sys
 from pathlib import Path
 
 import numpy as np
@@ -6,6 +9,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+import coralq_emulation
 from coralq_emulation import Coflow, Fabric, FixedThresholds, Policy, Simulation, Trace, simulate
 from coralq_emulation.thresholds import flow_credit_bytes
 from coralq_emulation.traces.generate import heavy_tailed_trace
@@ -159,3 +163,16 @@ def test_huge_port_numbers_and_long_silences_cost_nothing():
     trace = Trace(10**15, [Coflow(1, 0, [10**14], [3], RATE), Coflow(2, 1e9, [3], [10**14], RATE)])
     run = simulate(trace, policy("sent"), Fabric(link_bytes_per_s=RATE, step_s=0.01))
     assert run.cct_s == pytest.approx([1, 1], rel=1e-5)
+
+
+def test_a_change_in_any_file_of_kernels_is_compiled_anew(tmp_path):
+    package = shutil.copytree(Path(coralq_emulation.__file__).parent, tmp_path / "coralq_emulation")
+    code = "from coralq_emulation.simulator.physical import advance; print(advance.__qualname__)"
+
+    def cache_name():  # numba names the files of its cache after the function.
+        return subprocess.check_output([sys.executable, "-c", code], cwd=tmp_path)
+
+    before = cache_name()
+    with (package / "simulator/sharing.py").open("a") as file:
+        file.write("# A later release.\n")
+    assert cache_name() != before

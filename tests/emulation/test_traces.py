@@ -27,6 +27,11 @@ def test_plain_flows_round_up_to_whole_megabytes_and_listed_flows_are_exact(tmp_
     assert "turns 15.25 MB into 18.25 MB" in warnings[0]
 
 
+def test_one_coflow_may_have_both_kinds_of_reducer(tmp_path):
+    (coflow,) = read(tmp_path, "4 1\n1 0 2 0 1 2 2:4 3=0+0.5\n").coflows
+    assert (coflow.flow_bytes / MB).tolist() == [[2, 2], [0, 0.5]]
+
+
 @pytest.mark.parametrize(
     "content",
     [

@@ -1,15 +1,19 @@
 """The parts of the testbed that need no Mininet."""
 
+import json
 import os
 import socket
 import threading
 from collections import Counter
+from contextlib import ExitStack
 
 import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from coralq_cli.coflow.emulate_lineup import Lineup
+from coralq_cli.coflow.lineup import PolicyFlags
 from coralq_emulation import ActiveCoflow, Coflow, Fabric, Snapshot, Trace, heavy_tailed_trace, read_trace
 from coralq_emulation.testbed import experiment
 from coralq_emulation.testbed.channel import Channel, RunError, exchange
@@ -17,7 +21,7 @@ from coralq_emulation.testbed.experiment import SteadySource
 from coralq_emulation.testbed.inside import agent
 from coralq_emulation.testbed.inside.fifo import rate_limits
 from coralq_emulation.testbed.scaling import ScaledSource, aalo_thresholds, fit, least_duration_s
-from coralq_emulation.testbed.settings import Settings
+from coralq_emulation.testbed.settings import SHIPPED, Settings
 from coralq_emulation.testbed.workload import builtin_trace
 from coralq_emulation.thresholds import AALO_THRESHOLDS_BYTES
 
@@ -116,6 +120,15 @@ def test_a_source_sees_the_original_and_its_thresholds_are_scaled():
     assert thresholds == pytest.approx([size * scaling.size_factor for size in AALO_THRESHOLDS_BYTES])
     assert (seen[0].ports, seen[0].step_bytes) == (150, Fabric().step_bytes)
     assert seen[0].coflows == (ActiveCoflow(widest.id, widest.width, pytest.approx(1e9), pytest.approx(40)),)
+
+
+def test_thresholds_tuned_on_the_trace_as_it_runs_are_labelled(tmp_path):
+    scaling = fit(Trace(9, [Coflow(1, 5, [8], [1], 1000)]), Settings())
+    tuned = json.loads((SHIPPED / "static.json").read_text()) | {"trained_on": [scaling.trace.fingerprint()]}
+    (tmp_path / "tuned.json").write_text(json.dumps(tuned))
+    lineup = Lineup(scaling, ["progress"], PolicyFlags(str(tmp_path / "tuned.json"), None, None, None))
+    assert [policy.name for policy in lineup.policies(ExitStack())] == ["progress", "static"]
+    assert lineup.trained == ["static"]
 
 
 def test_a_failing_source_keeps_its_last_thresholds_and_says_so_once(monkeypatch):

@@ -1,16 +1,17 @@
 """The VM, always under software emulation."""
 
+import json
 import lzma
 import os
+import re
 
 import pytest
+from typer.testing import CliRunner
 
-from coralq_cli.coflow import emulate_runs
+from coralq_cli.coflow.app import app
 from coralq_emulation import Coflow
 from coralq_emulation.testbed import vm
-from coralq_emulation.testbed.channel import RunError
 from coralq_emulation.testbed.kernel import find_kernel
-from coralq_emulation.testbed.settings import Settings
 from coralq_workloads.errors import CoralQError
 
 
@@ -30,7 +31,7 @@ def test_a_small_run_on_the_real_prio_qdisc(qemu, emulate, trace_file):
         assert [size > 0 for size in counters] == [True] * 4 + [False] * 7
 
 
-def test_kvm_falls_back_and_the_guests_exit_code_comes_back(qemu, tmp_path, monkeypatch, capsys):
+def test_kvm_falls_back_to_slow_links_and_the_guests_exit_code_comes_back(qemu, tmp_path, monkeypatch):
     """A wrapper refuses KVM, as a broken one would. The emulated guest then runs a command that fails."""
     wrapper = tmp_path / vm.QEMU
     real = vm.find_program(vm.QEMU)
@@ -40,11 +41,13 @@ def test_kvm_falls_back_and_the_guests_exit_code_comes_back(qemu, tmp_path, monk
     wrapper.chmod(0o755)
     monkeypatch.setenv("PATH", f"{tmp_path}:{os.environ['PATH']}")
     monkeypatch.setattr(vm, "inside_command", lambda settings: ("sh", "-c", "echo it broke >&2; exit 7"))
+    monkeypatch.setattr(vm, "kvm_is_open", lambda: True)
 
-    with pytest.raises(RunError, match=r"exit code 7 .*it broke"):
-        emulate_runs._start(Settings(), emulate_runs.Machine(vm=True, kvm=True, kernel=None))
-    warnings = capsys.readouterr().err
-    assert "no KVM" in warnings and "not meaningful" in warnings
+    done = CliRunner().invoke(app, ["emulate", "--vm", "--policy", "fair", "--json"], catch_exceptions=False)
+    result = json.loads(done.stdout)
+    assert done.exit_code == 1 and re.search(r"exit code 7 .*it broke", result["error"])
+    assert "no KVM" in done.stderr and "not meaningful" in done.stderr
+    assert result["link_mbit_per_s"] == 5
 
 
 def test_the_newest_kernel_is_found_and_its_modules_are_ordered(tmp_path):

@@ -26,6 +26,8 @@ SENT_LOWEST_DECADE = -3
 SENT_DECADES = 8
 DURATION_DECADES = 3
 
+MOST_REACH_DECADES = 10
+
 
 def encode_state(snapshot: Snapshot) -> NDArray[np.float32]:
     """Return 10 coflows × 4 values in [0, 1], flattened: the coflows that have sent most, then zeros.
@@ -33,14 +35,16 @@ def encode_state(snapshot: Snapshot) -> NDArray[np.float32]:
     An id only says who arrived first, so its place in the order of arrival stands in for it.
     """
     shown = sorted(snapshot.coflows, key=lambda coflow: (-coflow.sent_bytes, coflow.id))[:SHOWN_COFLOWS]
-    by_arrival = sorted(shown, key=lambda coflow: (-coflow.duration_s, coflow.id))
-    state = np.zeros((SHOWN_COFLOWS, FEATURES))
-    for row, coflow in zip(state, shown, strict=False):
-        row[ORDER] = (by_arrival.index(coflow) + 1) / SHOWN_COFLOWS
-        row[WIDTH] = math.log1p(coflow.width) / math.log1p(snapshot.ports**2)
-        row[SENT] = sent_feature(coflow.sent_bytes / snapshot.step_bytes)
-        row[DURATION] = math.log10(1 + coflow.duration_s / snapshot.step_s) / DURATION_DECADES
-    return np.minimum(state, 1).astype(np.float32).ravel()
+    by_arrival = sorted(range(len(shown)), key=lambda row: (-shown[row].duration_s, shown[row].id))
+    widest, step_bytes = math.log1p(snapshot.ports**2), snapshot.step_bytes
+    state = [0.0] * STATE_SIZE
+    for place, row in enumerate(by_arrival, start=1):
+        coflow, first = shown[row], row * FEATURES
+        state[first + ORDER] = place / SHOWN_COFLOWS
+        state[first + WIDTH] = math.log1p(coflow.width) / widest
+        state[first + SENT] = sent_feature(coflow.sent_bytes / step_bytes)
+        state[first + DURATION] = math.log10(1 + coflow.duration_s / snapshot.step_s) / DURATION_DECADES
+    return np.minimum(np.array(state, dtype=np.float32), 1)
 
 
 def sent_feature(link_steps: float) -> float:
@@ -53,10 +57,14 @@ class ActionScale(BaseModel):
     model_config = ConfigDict(frozen=True, allow_inf_nan=False)
 
     centre: tuple[Positive, ...] = Field(min_length=THRESHOLDS, max_length=THRESHOLDS)
-    reach_decades: float = Field(gt=0, le=10)
+    reach_decades: float = Field(gt=0, le=MOST_REACH_DECADES)
 
     @classmethod
     def around(cls, centre_bytes: Sequence[float] | None, step_bytes: float, reach_decades: float) -> Self:
+        if not 0 < reach_decades <= MOST_REACH_DECADES:
+            raise CoralQError(
+                f"The reach is {reach_decades:g} decades. Give over 0, up to {MOST_REACH_DECADES}."
+            )
         if centre_bytes is None:
             return cls(centre=FULL_RANGE.centre, reach_decades=reach_decades)
         if len(centre_bytes) != THRESHOLDS:
@@ -65,8 +73,8 @@ class ActionScale(BaseModel):
         return cls(centre=centre, reach_decades=reach_decades)
 
     def thresholds(self, action: NDArray[np.floating], step_bytes: float) -> Sequence[float]:
-        decades = self.reach_decades * np.clip(action.astype(np.float64), -1, 1)
-        return rising(np.array(self.centre) * 10**decades * step_bytes)
+        decades = self.reach_decades * np.minimum(np.maximum(action, -1, dtype=np.float64), 1)
+        return rising((10**decades * self.centre * step_bytes).tolist())
 
 
 # Any threshold anywhere from 1.25 MB to 12.5 TB, on the paper's fabric.

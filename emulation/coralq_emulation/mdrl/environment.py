@@ -63,16 +63,12 @@ class CoflowEnv(gymnasium.Env[Vector, Vector]):
         if self._episode is None:
             raise gymnasium.error.ResetNeeded("Call reset() before step().")
         simulation, reward = self._episode
+        if np.shape(action) != (THRESHOLDS,):
+            raise CoralQError(f"The action has the shape {np.shape(action)}. Give {THRESHOLDS} values.")
         thresholds = self._scale.thresholds(np.asarray(action), self._fabric.step_bytes)
         simulation.set_thresholds(thresholds)
         simulation.step()
         info: dict[str, Any] = {"thresholds_bytes": thresholds}
-        if simulation.done:
+        if done := simulation.done:
             info["mean_cct_s"] = float(simulation.elapsed_s().mean())
-        return (
-            encode_state(simulation.snapshot()),
-            reward() / self._fabric.step_s,
-            simulation.done,
-            False,
-            info,
-        )
+        return encode_state(simulation.snapshot()), reward() / self._fabric.step_s, done, False, info

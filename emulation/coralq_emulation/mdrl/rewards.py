@@ -53,13 +53,18 @@ class RegretReward:
 
     def __call__(self) -> float:
         active, backlog_s = self._simulation.backlog()
-        known = active < self._arrived
-        arrived = self._simulation.elapsed_s().size
-        # A newcomer is credited with its own progress. The queue that it finds is no fault of this step.
-        newcomers_s = self._alone_s[self._arrived : arrived].sum() - backlog_s[~known].max(axis=1).sum()
-        known_s = self._ahead_s - _least_time_ahead_s(backlog_s[known])
-        self._arrived, self._ahead_s = arrived, _least_time_ahead_s(backlog_s)
-        return self._exact() + known_s + float(newcomers_s)
+        arrived, ahead_s = self._simulation.elapsed_s().size, _least_time_ahead_s(backlog_s)
+        known_ahead_s, newcomers_s = ahead_s, 0.0
+        if arrived > self._arrived:
+            # A newcomer is credited with its own progress. The queue that it finds is no fault of this step.
+            newcomers_s = float(self._alone_s[self._arrived : arrived].sum())
+            known = int(active.searchsorted(self._arrived))
+            if known < active.size:
+                newcomers_s -= float(backlog_s[known:].max(axis=1).sum())
+                known_ahead_s = _least_time_ahead_s(backlog_s[:known])
+        nearer_s = self._ahead_s - known_ahead_s
+        self._arrived, self._ahead_s = arrived, ahead_s
+        return self._exact() + nearer_s + newcomers_s
 
 
 def _mean(values: Floats) -> float:
@@ -68,8 +73,8 @@ def _mean(values: Floats) -> float:
 
 def _least_time_ahead_s(backlog_s: Floats) -> float:
     """The sum of the times until the coflows end, if every port serves them smallest bottleneck first."""
-    ordered = backlog_s[np.argsort(backlog_s.max(axis=1))]
-    return float((np.cumsum(ordered, axis=0) * (ordered > 0)).max(axis=1).sum())
+    ordered = backlog_s[backlog_s.max(axis=1).argsort()]
+    return float((ordered.cumsum(axis=0) * (ordered > 0)).max(axis=1).sum())
 
 
 REWARDS: dict[str, Callable[[Simulation, Trace, Fabric], Callable[[], float]]] = {

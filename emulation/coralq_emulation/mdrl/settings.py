@@ -13,6 +13,7 @@ from pydantic import (
     ValidationError,
 )
 
+from coralq_emulation.mdrl.encoding import MOST_REACH_DECADES
 from coralq_workloads.errors import CoralQError
 
 Share = Annotated[float, Field(ge=0, le=1)]
@@ -33,7 +34,7 @@ class Settings(BaseModel):
 
     # Whether the actor corrects the tuned fixed vector. If not, it starts at random and spans the full range.
     residual: bool = True
-    reach_decades: float = Field(default=0.5, gt=0, le=10)
+    reach_decades: float = Field(default=0.5, gt=0, le=MOST_REACH_DECADES)
     # Holds a residual actor at the tuned vector where the critic sees little difference.
     action_penalty: NonNegativeFloat = 6.0
     hidden: tuple[PositiveInt, ...] = (64, 64)

@@ -4,12 +4,13 @@ from typing import NamedTuple
 
 import numpy as np
 
+from coralq_emulation.simulator.compiling import entry_point
 from coralq_emulation.simulator.flows import ports_of, tally_remaining
-from coralq_emulation.simulator.state import Floats, Integers, State, entry_point
+from coralq_emulation.simulator.state import Floats, Integers, State
 
 
 class Backlog(NamedTuple):
-    coflows: Integers  # Places in the trace.
+    coflows: Integers  # Places in the trace, in rising order.
     seconds: Floats  # A row for each coflow, and a column for each sending and each receiving port in use.
 
 

@@ -6,6 +6,7 @@ Time passes in ticks of 8 ms, and coflows arrive in batches. Rates change only w
 
 import numpy as np
 
+from coralq_emulation.simulator.compiling import entry_point, kernel
 from coralq_emulation.simulator.flows import (
     active_coflows,
     admit,
@@ -25,8 +26,6 @@ from coralq_emulation.simulator.state import (
     UNBOUNDED,
     Floats,
     State,
-    entry_point,
-    kernel,
 )
 from coralq_emulation.simulator.varys import share_like_varys
 

@@ -2,15 +2,15 @@
 
 import numpy as np
 
+from coralq_emulation.simulator.compiling import kernel, view
 from coralq_emulation.simulator.state import (
     DUST_BYTES,
     UNBOUNDED,
     Floats,
     Integers,
+    Ports,
     Side,
     State,
-    kernel,
-    view,
 )
 
 
@@ -20,7 +20,7 @@ def active_coflows(state: State) -> Integers:
 
 
 @view
-def ports_of(side: Side, coflow: int) -> Integers:
+def ports_of(side: Side, coflow: int) -> Ports:
     return side.port[side.first[coflow] : side.first[coflow + 1]]
 
 
@@ -143,8 +143,9 @@ def tally_remaining(state: State, coflow: int) -> None:
         send.load[port] = 0.0
     for port in ports_of(receive, coflow):
         receive.load[port] = 0.0
-    by_mapper = flows.mapper_total[: senders.size]
-    by_mapper[:] = 0.0
+    by_mapper = flows.mapper_total
+    for mapper in range(senders.size):
+        by_mapper[mapper] = 0.0
     for reducer in range(receive.first[coflow], receive.first[coflow + 1]):
         if flows.live[reducer] > 0:
             remaining = row_of(flows.remaining, flows.row, reducer)

@@ -1,7 +1,8 @@
 """Kernels that decide which coflow is served first. Only SEBF's reads a size that is not yet sent."""
 
+from coralq_emulation.simulator.compiling import kernel
 from coralq_emulation.simulator.flows import active_coflows, ports_of, tally_remaining
-from coralq_emulation.simulator.state import DUST_BYTES, PROGRESS, UNBOUNDED, State, kernel
+from coralq_emulation.simulator.state import DUST_BYTES, PROGRESS, UNBOUNDED, State
 from coralq_emulation.thresholds import progress_key
 
 kernel(progress_key)

@@ -1,5 +1,6 @@
 """The `physical` fabric: true arrival times, prompt demotion, and no capacity left idle by a plan."""
 
+from coralq_emulation.simulator.compiling import entry_point, kernel
 from coralq_emulation.simulator.flows import (
     active_coflows,
     admit,
@@ -17,8 +18,6 @@ from coralq_emulation.simulator.state import (
     SEBF,
     UNBOUNDED,
     State,
-    entry_point,
-    kernel,
 )
 
 

@@ -4,19 +4,17 @@ Coflows are numbered in order of arrival. An *endpoint* is one mapper or one red
 flows form a dense matrix, with one contiguous row for each reducer, so that the inner loops vectorise.
 """
 
-from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple, TypeVar, cast
+from collections.abc import Sequence
+from typing import Any, NamedTuple
 
-import numba
 import numpy as np
-from numba.extending import register_jitable
 from numpy.typing import NDArray
 
 from coralq_emulation.traces.model import Trace
 
 Floats = NDArray[np.float64]
 Integers = NDArray[np.int64]
-_Function = TypeVar("_Function", bound=Callable[..., Any])
+Ports = NDArray[np.uint32]  # An unsigned index spares numba the check for a negative one.
 
 # Stands for infinity, which fast-math code may not touch.
 UNBOUNDED = 1e200
@@ -29,30 +27,13 @@ FAIR, FIFO, SEBF, BYTES_SENT, PROGRESS = range(5)
 DISCIPLINES = {"fair": FAIR, "fifo": FIFO, "sebf": SEBF, "sent": BYTES_SENT, "progress": PROGRESS}
 
 
-# No kernel allocates, so none needs reference counts (`_nrt`), which would cost more than the arithmetic.
-_OPTIONS = {"fastmath": True, "error_model": "numpy", "no_cfunc_wrapper": True, "_nrt": False}
-
-
-def entry_point(function: _Function) -> _Function:
-    """Compile a function that Python calls, and keep the result on disk."""
-    return cast(_Function, numba.njit(function, cache=True, **_OPTIONS))
-
-
-def kernel(function: _Function) -> _Function:
-    """Let entry points call a function. Called from Python, it runs as plain Python."""
-    return cast(_Function, register_jitable(**_OPTIONS)(function))
-
-
-def view(function: _Function) -> _Function:
-    """Mark a function that returns part of an array. A kernel cannot, so this is inlined into them."""
-    return cast(_Function, numba.njit(function, inline="always"))
-
-
 class Side(NamedTuple):
     """The sending or the receiving half of the switch."""
 
     first: Integers  # Coflow c has the endpoints first[c] to first[c + 1].
-    port: Integers  # By endpoint. The rest is by port.
+    port: Ports  # By endpoint.
+    wanted: Ports  # Scratch: a list of the open ports that have flows to serve. The rest is by port.
+    is_listed: NDArray[np.bool_]  # Scratch: all false, but while that list is made.
     free: Floats  # The rate that the plan has not yet given away.
     spare: Floats  # Scratch: `free`, less the flows that the other side holds back.
     load: Floats  # Scratch: the flows that share `spare`, or the bytes that wait here.
@@ -110,7 +91,8 @@ def make_side(ports_by_coflow: Sequence[Integers]) -> Side:
     # Only the ports in use get an entry, so a fabric may have any number of them.
     used, port = np.unique(np.concatenate(ports_by_coflow), return_inverse=True)
     first = _offsets([ports.size for ports in ports_by_coflow])
-    return Side(first, port, *(np.zeros(used.size) for _ in range(4)))
+    wanted, is_listed = np.zeros(used.size, dtype=np.uint32), np.zeros(used.size, dtype=np.bool_)
+    return Side(first, port.astype(np.uint32), wanted, is_listed, *(np.zeros(used.size) for _ in range(4)))
 
 
 def make_flows(trace: Trace) -> Flows:

@@ -1,8 +1,9 @@
 """How CoflowSim shares the fabric under `sebf` and `fifo`, after the Varys scheduler."""
 
+from coralq_emulation.simulator.compiling import kernel
 from coralq_emulation.simulator.flows import active_coflows, ports_of, row_of, tally_remaining
 from coralq_emulation.simulator.sharing import share_equally
-from coralq_emulation.simulator.state import DUST_SHARE, UNBOUNDED, Side, State, kernel
+from coralq_emulation.simulator.state import DUST_SHARE, UNBOUNDED, Side, State
 
 
 @kernel

@@ -127,6 +127,9 @@ def _draw_shuffle(
 
 def _resized(coflow: Coflow, new_id: int, arrival_s: float, factor: float) -> Coflow:
     """Scale every flow. Whole megabytes stay whole, so that the plain file format still holds them."""
-    grain = 1 if (coflow.flow_bytes & (MB - 1)).any() else MB
-    grains = np.maximum(np.rint(coflow.flow_bytes * (factor / grain)), coflow.flow_bytes > 0)
+    sizes = coflow.flow_bytes
+    if (sizes == sizes[:, :1]).all():
+        sizes = sizes[:, :1]  # As in most traces, each reducer's flows are equal, so one stands for all.
+    grain = 1 if (sizes & (MB - 1)).any() else MB
+    grains = np.maximum(np.rint(sizes * (factor / grain)), sizes > 0)
     return Coflow(new_id, arrival_s, coflow.mappers, coflow.reducers, grains * grain)

@@ -47,17 +47,19 @@ class Coflow:
             raise CoralQError(f"coflow {id}: the arrival must be from 0 to {MAX_ARRIVAL_S:g} s.")
         if senders.ndim != 1 or receivers.ndim != 1 or not senders.size or not receivers.size:
             raise CoralQError(f"coflow {id}: give a list of mappers and a list of reducers, neither empty.")
+        if not (sizes.size and sizes.min() >= 0 and 0 < sizes.max() <= MAX_FLOW_BYTES):
+            raise CoralQError(f"coflow {id}: flows must have 0 to 2**50 bytes, and one of them more than 0.")
+        matrix = np.empty((receivers.size, senders.size), dtype=np.int64)
         try:
-            sizes = np.broadcast_to(sizes, (receivers.size, senders.size))
+            matrix[...] = sizes
         except ValueError:
             raise CoralQError(f"coflow {id}: give a row of sizes per reducer, a column per mapper.") from None
-        if not (sizes.min() >= 0 and 0 < sizes.max() <= MAX_FLOW_BYTES):
-            raise CoralQError(f"coflow {id}: flows must have 0 to 2**50 bytes, and one of them more than 0.")
+        matrix.flags.writeable = False
         object.__setattr__(self, "id", int(id))
         object.__setattr__(self, "arrival_s", float(arrival_s))
         object.__setattr__(self, "mappers", senders)
         object.__setattr__(self, "reducers", receivers)
-        object.__setattr__(self, "flow_bytes", _frozen_integers(sizes))
+        object.__setattr__(self, "flow_bytes", matrix)
 
     @property
     def width(self) -> int:
@@ -94,8 +96,8 @@ class Trace:
         if len({coflow.id for coflow in ordered}) < len(ordered):
             raise CoralQError("Two coflows of the trace have the same id. Give each its own.")
         for coflow in ordered:
-            used = np.concatenate([coflow.mappers, coflow.reducers])
-            if used.min() < 0 or used.max() >= ports:
+            used = coflow.mappers.tolist() + coflow.reducers.tolist()
+            if min(used) < 0 or max(used) >= ports:
                 raise CoralQError(f"coflow {coflow.id}: its ports must be from 0 to {ports - 1}.")
         object.__setattr__(self, "ports", int(ports))
         object.__setattr__(self, "coflows", ordered)
@@ -110,5 +112,5 @@ class Trace:
         for coflow in self.coflows:
             digest.update(f"|{math.floor(coflow.arrival_s * 1000 + 0.5)}|{coflow.mappers.size}|".encode())
             for values in (coflow.mappers, coflow.reducers, coflow.flow_bytes):
-                digest.update(values.astype("<i8").tobytes())
+                digest.update(np.ascontiguousarray(values, dtype="<i8").data)
         return digest.hexdigest()[:16]

@@ -156,21 +156,23 @@ def _parse_coflow(fields: list[str], ports: int) -> tuple[Coflow, float]:
     reducers = [_parse_reducer(field, ports, mapper_count) for field in fields[3 + len(plain) :]]
     if len(reducers) != reducer_count:
         raise CoralQError(f"it announces {reducer_count} reducers, but {len(reducers)} follow. {_LAYOUT}")
-    reducer_ports, flow_bytes, stated_bytes = zip(*reducers, strict=True)
+    reducer_ports, rows, stated_bytes = zip(*reducers, strict=True)
+    columns = max(map(len, rows))
+    flow_bytes = [row * (columns // len(row)) for row in rows]
     return Coflow(coflow_id, arrival_s, mappers, reducer_ports, flow_bytes), sum(stated_bytes)
 
 
-def _parse_reducer(field: str, ports: int, mappers: int) -> tuple[int, NDArray[np.float64], float]:
-    """Return the port, the bytes from each mapper, and the bytes as written."""
+def _parse_reducer(field: str, ports: int, mappers: int) -> tuple[int, list[float], float]:
+    """Return the port, the bytes from each mapper or one size for all, and the bytes as written."""
     exact = "=" in field
     port_text, _, size_text = field.partition("=" if exact else ":")
     port = _port(port_text, "reducer", ports)
-    parts = _BETWEEN_FLOWS.split(size_text) if exact else [size_text]
-    sizes_mb = np.array([_number(part, f"the size for reducer {port}") for part in parts])
-    if sizes_mb.max() > MAX_FLOW_BYTES / MB:
+    what = f"the size for reducer {port}"
+    sizes = [_number(part, what) * MB for part in (_BETWEEN_FLOWS.split(size_text) if exact else [size_text])]
+    if max(sizes) > MAX_FLOW_BYTES:
         raise CoralQError(f"reducer {port} receives more than 2**30 MB. Give sizes in MB, not in bytes.")
     if not exact:
-        return port, np.full(mappers, max(1.0, math.ceil(sizes_mb[0] / mappers)) * MB), sizes_mb[0] * MB
-    if sizes_mb.size != mappers:
-        raise CoralQError(f"reducer {port} lists {sizes_mb.size} flows. List {mappers}, one for each mapper.")
-    return port, sizes_mb * MB, sizes_mb.sum() * MB
+        return port, [max(1, math.ceil(sizes[0] / MB / mappers)) * MB], sizes[0]
+    if len(sizes) != mappers:
+        raise CoralQError(f"reducer {port} lists {len(sizes)} flows. List {mappers}, one for each mapper.")
+    return port, sizes, sum(sizes)
