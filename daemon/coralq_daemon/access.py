@@ -10,7 +10,8 @@ import pwd
 import socket
 import ssl
 import sys
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from urllib.parse import unquote
 
@@ -74,6 +75,16 @@ def prepare_socket(path: Path) -> None:
         except (TimeoutError, BlockingIOError):
             pass
     raise CoralQError(f"{path}: another daemon listens there. Stop it, or choose another address.")
+
+
+@contextmanager
+def creating_with_mode(mode: int) -> Iterator[None]:
+    """A socket must have its permissions from its first instant."""
+    umask = os.umask(0o777 & ~mode)
+    try:
+        yield
+    finally:
+        os.umask(umask)
 
 
 class Trust:

@@ -6,9 +6,11 @@ at 1. So two accounts are of the same job when the id and the user agree, and th
 """
 
 import time
+from collections import defaultdict
+from collections.abc import Sequence
 
 from coralq_daemon.store import Active, Ended, Reader
-from coralq_daemon.wire import read_event, read_kind
+from coralq_daemon.wire import read_event, read_head
 from coralq_proto.v1 import runtime_pb2 as pb
 from coralq_workloads.estimator import Event, Job
 
@@ -20,41 +22,50 @@ _ZONE_STEP_S, _ZONE_SPAN_S = 900, 26 * 3600
 class Batch:
     """What a report changes. Building one changes nothing else, so an invalid event spoils nothing."""
 
-    def __init__(self, store: Reader) -> None:
-        self._store, self._now_s = store, time.time()
-        self._ends: dict[str, list[Ended]] = {}
+    def __init__(self, store: Reader, messages: Sequence[pb.Event], forget: Sequence[str]) -> None:
+        job_ids = list({*(message.job.job_id for message in messages), *forget})
+        self._now_s = time.time()
+        self._stored = {active.job.job_id: active for active in store.active_among(job_ids)}
+        self._ends: defaultdict[str, list[Ended]] = defaultdict(list)
+        for ended in store.ends_among(job_ids):
+            self._ends[ended.job.job_id].append(ended)
         self.events: list[Event] = []  # For the estimator.
-        self.bounds: dict[str, float] = {}  # For its calibration: the upper bounds given earlier.
+        # For its calibration: the upper bounds given earlier.
+        self.bounds = {job_id: a.upper_s for job_id, a in self._stored.items() if a.upper_s is not None}
         self.submitted: list[Active] = []  # One for each submission in `events`.
         self.active: dict[str, Active | None] = {}
         self.ended: list[Ended] = []
         self.closed: list[tuple[Active, Ended]] = []
         self.growth = 0  # In the number of active jobs.
+        for message in messages:
+            self._add(message)
+        for job_id in forget:
+            self._forget(job_id)
 
-    def add(self, message: pb.Event) -> None:
-        kind, told = read_kind(message), message.job
-        known = self._active(told.job_id)
+    def _add(self, message: pb.Event) -> None:
+        job_id = message.job.job_id
+        known, ends = self._active(job_id), self._ends.get(job_id)
         same = known if known and _is_about(message, known.job) else None
-        ends = [end for end in self._ends_of(told.job_id) if not told.request_s or end.job.user == told.user]
-        # These events lean on an active job, which was dropped when its end was first told.
-        leans = not told.request_s or (kind == "finished" and not message.HasField("runtime_s"))
-        if ends and leans and same is None and kind != "submitted":
+        if ends and same is None and _leans_on_ended(message, ends):
+            read_head(message)  # Even a repeat must be well formed.
             return
         event = read_event(message, same.job, same.start_s) if same else read_event(message)
-        timed = same is not None or told.HasField("submit_s") or message.HasField("time_s")
-        repeat = any(self._repeats(event, timed, end) for end in ends if end.job.user == event.job.user)
+        kind, repeat = event.kind, False
+        if ends:
+            timed = same is not None or message.job.HasField("submit_s") or message.HasField("time_s")
+            repeat = any(self._repeats(event, timed, end) for end in ends if end.job.user == event.job.user)
         if kind == "finished" and not repeat:
             self._finish(event, same, known)
         elif kind == "finished" and same:
-            self.forget(told.job_id)
+            self._forget(job_id)
         elif same is None and not repeat:
             self._begin(event, known)
         elif kind == "started" and same and same.start_s is None:
             same.start_s, same.heard_s = event.time_s, self._now_s
-            self.active[told.job_id] = same
+            self.active[job_id] = same
             self.events.append(event._replace(job=same.job))
 
-    def forget(self, job_id: str) -> None:
+    def _forget(self, job_id: str) -> None:
         """Drop an active job whose end is unknown. If that end comes after all, it counts."""
         if known := self._active(job_id):
             self.active[job_id] = None
@@ -65,7 +76,7 @@ class Batch:
         job = event.job
         if known and known.job.submit_s > job.submit_s:
             return  # A newer job holds the id.
-        self.forget(job.job_id)
+        self._forget(job.job_id)
         self.active[job.job_id] = active = Active(job, self._now_s)
         self.growth += 1
         if event.kind == "started":
@@ -77,7 +88,7 @@ class Batch:
     def _finish(self, event: Event, same: Active | None, known: Active | None) -> None:
         ended = Ended(event.job, event.time_s, event.runtime_s, event.state)
         self.ended.append(ended)
-        self._ends_of(event.job.job_id).append(ended)
+        self._ends[event.job.job_id].append(ended)
         if same:
             self.active[event.job.job_id] = None
             self.growth -= 1
@@ -104,17 +115,18 @@ class Batch:
         return same_run and (overlap or (shift_s <= _ZONE_SPAN_S and shift_s % _ZONE_STEP_S == 0))
 
     def _active(self, job_id: str) -> Active | None:
-        if job_id in self.active:
-            return self.active[job_id]
-        known = self._store.active(job_id)
-        if known and known.upper_s is not None:
-            self.bounds[job_id] = known.upper_s
-        return known
+        return self.active[job_id] if job_id in self.active else self._stored.get(job_id)
 
-    def _ends_of(self, job_id: str) -> list[Ended]:
-        if job_id not in self._ends:
-            self._ends[job_id] = self._store.ends_of(job_id)
-        return self._ends[job_id]
+
+def _leans_on_ended(message: pb.Event, ends: Sequence[Ended]) -> bool:
+    """Whether an event omits what an active job would supply, and that job may be one of `ends`."""
+    told = message.job
+    if message.kind == pb.Event.SUBMITTED:
+        return False
+    if not told.request_s:
+        return True
+    lacks_runtime = message.kind == pb.Event.FINISHED and not message.HasField("runtime_s")
+    return lacks_runtime and any(end.job.user == told.user for end in ends)
 
 
 def _is_about(message: pb.Event, job: Job) -> bool:

@@ -18,6 +18,7 @@ from coralq_daemon.scheduler.slurm_follower import following_slurm
 from coralq_daemon.server import serving_grpc
 from coralq_daemon.settings import Settings
 from coralq_daemon.store import open_store
+from coralq_daemon.systemd import announce_ready
 from coralq_daemon.tasks import repeating
 
 _FOLLOWERS = {"slurm": following_slurm, "pbs": following_pbs}
@@ -56,6 +57,7 @@ def running(settings: Settings) -> Iterator[Core]:
             log("no_state", "The history will be lost at exit. Give --state DIR to keep it.", logging.WARNING)
         message = f"Serving {core.site.model.id} at {' and '.join(addresses)}"
         log("serving", message, logging.INFO, addresses=addresses, **where)
+        announce_ready()
         yield core
         log("stopping", "Finishing the calls in progress.")
     log("stopped", "Stopped.")

@@ -43,7 +43,7 @@ class _StatusCollector(Collector):
     def collect(self) -> Iterator[Metric]:
         status = self._status()
         for field, (name, meaning) in _GAUGES.items():
-            if not status.DESCRIPTOR.fields_by_name[field].has_presence or field in _given(status):
+            if not status.DESCRIPTOR.fields_by_name[field].has_presence or status.HasField(field):  # type: ignore[arg-type]
                 yield GaugeMetricFamily(name, meaning, getattr(status, field))
         yield GaugeMetricFamily(
             "coralq_problems", "Problems that `coralq status` lists.", len(status.problems)
@@ -52,10 +52,6 @@ class _StatusCollector(Collector):
         info = GaugeMetricFamily("coralq_info", "What is running.", labels=labels)
         info.add_metric([getattr(status, label) for label in labels], 1)
         yield info
-
-
-def _given(status: StatusResponse) -> set[str]:
-    return {field.name for field, _ in status.ListFields()}
 
 
 @contextmanager

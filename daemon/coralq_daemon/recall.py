@@ -6,6 +6,7 @@ from collections.abc import Iterable
 from coralq_daemon.store import Reader
 from coralq_predictor import history as memory
 from coralq_predictor.history import History
+from coralq_workloads.estimator import Event
 
 _USER_OVERHEAD_JOBS = 30  # A user with no jobs takes about as much memory as this many jobs.
 
@@ -21,19 +22,24 @@ class Recall:
 
     def load(self, user: str) -> None:
         if user not in self._history.users:
-            scratch = History()
-            for ended in self._store.latest(memory.USER_MEMORY, user):
-                scratch.finished(*ended)
-            for active in self._store.active_of(user):
-                if active.start_s is None:
-                    scratch.submitted(active.job)
-                else:
-                    scratch.started(active.job, active.start_s)
-            self._history.users.update(scratch.users)
-        if known := self._history.users.get(user):
-            size = _USER_OVERHEAD_JOBS + len(known.finished.latest()) + len(known.active.ids)
+            events = self._ends(memory.USER_MEMORY, user) + [
+                Event("submitted", active.job.submit_s, active.job)
+                if active.start_s is None
+                else Event("started", active.start_s, active.job)
+                for active in self._store.active_of(user)
+            ]
+            self._history.load(events)
+        if user in self._history.users:
+            size = _USER_OVERHEAD_JOBS + self._history.count(user)
             self._jobs += size - self._sizes.pop(user, 0)
             self._sizes[user] = size
+
+    def use(self, user: str) -> None:
+        """Like `load`, but quicker for a user who has gained nothing since."""
+        if user in self._sizes:
+            self._sizes.move_to_end(user)
+        else:
+            self.load(user)
 
     def trim(self) -> None:
         """Drop the users not needed for longest. Call it only while the store holds all that memory does."""
@@ -43,12 +49,15 @@ class Recall:
     def reset(self, users: Iterable[str]) -> None:
         """Go back to the store for these users and for the site's latest jobs."""
         self.drop(users)
-        scratch = History()
-        for ended in self._store.latest(memory.SITE_MEMORY):
-            scratch.finished(*ended)
-        self._history.site = scratch.site
+        self._history.reset_site(self._ends(memory.SITE_MEMORY))
 
     def drop(self, users: Iterable[str]) -> None:
         for user in users:
-            self._history.users.pop(user, None)
+            self._history.forget(user)
             self._jobs -= self._sizes.pop(user, 0)
+
+    def _ends(self, most: int, user: str | None = None) -> list[Event]:
+        return [
+            Event("finished", end_s, job, runtime_s, state)
+            for job, end_s, runtime_s, state in self._store.latest(most, user)
+        ]

@@ -32,13 +32,13 @@ class RuntimeService(RuntimeServiceServicer):
 
     def Estimate(self, request: pb.EstimateRequest, context: Context) -> pb.EstimateResponse:
         with _answering(context, "Estimate"):
-            return pb.EstimateResponse(estimate=self._site.estimate(read_job(request.job)))
+            return pb.EstimateResponse(estimate=self._site.answer(read_job(request.job)))
 
     def EstimateBatch(self, request: pb.EstimateBatchRequest, context: Context) -> pb.EstimateBatchResponse:
         with _answering(context, "EstimateBatch"):
             self._check_size(request.jobs)
             jobs = [read_job(job) for job in request.jobs]
-            return pb.EstimateBatchResponse(estimates=[self._site.estimate(job) for job in jobs])
+            return pb.EstimateBatchResponse(estimates=[self._site.answer(job) for job in jobs])
 
     def Report(self, request: pb.ReportRequest, context: Context) -> pb.ReportResponse:
         self._require_trust(context)

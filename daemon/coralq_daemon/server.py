@@ -1,6 +1,5 @@
 """The gRPC server: its addresses, its services, health and reflection."""
 
-import os
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
@@ -11,7 +10,7 @@ from grpc_health.v1 import health, health_pb2, health_pb2_grpc
 from grpc_reflection.v1alpha import reflection
 
 from coralq_daemon import coflow_service
-from coralq_daemon.access import Trust, credentials, prepare_socket, require_protection
+from coralq_daemon.access import Trust, creating_with_mode, credentials, prepare_socket, require_protection
 from coralq_daemon.core import Core
 from coralq_daemon.runtime_service import RuntimeService
 from coralq_daemon.settings import Tls
@@ -52,16 +51,6 @@ def serving_grpc(core: Core, addresses: Sequence[str], public: bool = False) -> 
     finally:
         checker.enter_graceful_shutdown()
         server.stop(_DRAIN_S).wait()
-
-
-@contextmanager
-def creating_with_mode(mode: int) -> Iterator[None]:
-    """A socket must have its permissions from its first instant."""
-    umask = os.umask(0o777 & ~mode)
-    try:
-        yield
-    finally:
-        os.umask(umask)
 
 
 def _bind(server: grpc.Server, address: str, tls: Tls | None, mode: int) -> str:

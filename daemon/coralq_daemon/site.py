@@ -25,6 +25,7 @@ from coralq_workloads.estimator import Estimate, Job
 _EVENTS_PER_LOCK = 64
 _EVENTS_PER_COMMIT = 1000
 _EXPIRED_PER_COMMIT = 5000
+_BULK_EVENTS = 500  # With this many, reading the site's latest jobs back is quicker than learning each.
 _LONGEST_WAIT_S = 60 * 86400  # An active job that is this overdue has lost its end.
 
 
@@ -49,22 +50,20 @@ class Site:
         with self._memory:
             self._estimator.model = model
 
-    def estimate(self, job: Job) -> pb.RuntimeEstimate:
+    def estimate(self, job: Job) -> Estimate:
         with self._memory:
-            self._recall.load(job.user)
-            estimate, model_id = self._estimator.estimate(job), self.model.id
-            if not self._uncommitted:
-                self._recall.trim()
+            return self._estimate(job)
+
+    def answer(self, job: Job) -> pb.RuntimeEstimate:
+        """The estimate as a message, which also names the model that made it."""
+        with self._memory:
+            estimate, model_id = self._estimate(job), self.model.id
         return estimate_message(estimate, self._settings.quantile, model_id)
 
-    def report(self, messages: Iterable[pb.Event], forget: Iterable[str] = ()) -> int:
+    def report(self, messages: Iterable[pb.Event], forget: Sequence[str] = ()) -> int:
         """Record all the events or none, and drop the active jobs in `forget`. Count the new ends."""
         with self._writing:
-            batch = Batch(self._store)
-            for message in messages:
-                batch.add(message)
-            for job_id in forget:
-                batch.forget(job_id)
+            batch = Batch(self._store, list(messages), forget)
             most = self._settings.limits.active_jobs
             if batch.growth > max(most - self._store.counts.active, 0):
                 raise OverLimit(
@@ -126,12 +125,19 @@ class Site:
             status.underestimated_share = fmean(score.estimate_s < score.runtime_s for score in scores)
         return status
 
+    def _estimate(self, job: Job) -> Estimate:
+        self._recall.use(job.user)
+        estimate = self._estimator.estimate(job)
+        if not self._uncommitted:
+            self._recall.trim()
+        return estimate
+
     def _record(self, batch: Batch) -> None:
         calibration, users = self._estimator.calibration, {event.job.user for event in batch.events}
-        offset = calibration.offset
+        offset, bulk = calibration.offset, not batch.submitted and len(batch.events) >= _BULK_EVENTS
         self._uncommitted = True
         try:
-            estimates, passed_over = self._learn(batch)
+            estimates, passed_over = self._learn(batch, bulk)
             for active, estimate in zip(batch.submitted, estimates, strict=True):
                 active.estimate_s, active.upper_s = estimate.estimate_s, estimate.upper_s
             scores = [
@@ -151,12 +157,17 @@ class Site:
         with self._memory:
             self._scores.extend(scores)
             self._recall.drop(passed_over)  # An estimate may have loaded one of them before the commit.
-            for user in self._estimator.history.users.keys() & users:
+            if bulk:
+                self._recall.reset([])
+            for user in self._estimator.history.users & users:
                 self._recall.load(user)  # Counts what the user has gained.
             self._recall.trim()
 
-    def _learn(self, batch: Batch) -> tuple[list[Estimate], set[str]]:
-        """Return the submissions' estimates, and the users who were not worth loading just to add to them."""
+    def _learn(self, batch: Batch, bulk: bool) -> tuple[list[Estimate], set[str]]:
+        """Return the submissions' estimates, and the users who were not worth loading just to add to them.
+
+        In `bulk`, those users' events are left out, except where the calibration learns from them.
+        """
         self._estimator.calibration.bounds = batch.bounds
         submitters = {active.job.user for active in batch.submitted}
         for user in submitters:
@@ -168,6 +179,8 @@ class Site:
             others = {event.job.user for event in events} - submitters
             with self._memory:
                 absent = {user for user in others if user not in self._estimator.history.users}
+                if bulk:
+                    events = [e for e in events if e.job.user not in absent or e.job.job_id in batch.bounds]
                 estimates += self._estimator.process(events)
                 self._recall.drop(absent)
             passed_over |= absent

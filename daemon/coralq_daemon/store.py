@@ -7,7 +7,7 @@ import fcntl
 import json
 import os
 import sqlite3
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -19,6 +19,7 @@ from coralq_workloads.estimator import Job
 FILE = "coralq.sqlite3"
 FORMAT_VERSION = 1
 SCORED_JOBS = 10_000
+_IDS_PER_QUERY = 500
 _APPLICATION_ID = int.from_bytes(b"CorQ")
 _JOB = ", ".join(Job._fields)
 _JOB_COLUMNS = """
@@ -101,8 +102,8 @@ class Reader:
         rows = self._rows("SELECT json FROM notes WHERE key = ?", key)
         return json.loads(rows[0][0]) if rows else None
 
-    def active(self, job_id: str) -> Active | None:
-        return next(iter(self._active("job_id = ?", job_id)), None)
+    def active_among(self, job_ids: Sequence[str]) -> list[Active]:
+        return [active for among, ids in _among(job_ids) for active in self._active(among, *ids)]
 
     def active_of(self, user: str) -> list[Active]:
         return self._active("user = ?", user)
@@ -115,8 +116,8 @@ class Reader:
         rows = self._rows("SELECT job_id FROM active WHERE heard_s + request_s < ?", time_s)
         return [job_id for (job_id,) in rows]
 
-    def ends_of(self, job_id: str) -> list[Ended]:
-        return self._ended("job_id = ?", job_id)
+    def ends_among(self, job_ids: Sequence[str]) -> list[Ended]:
+        return [ended for among, ids in _among(job_ids) for ended in self._ended(among, *ids)]
 
     def latest(self, count: int, user: str | None = None) -> list[Ended]:
         """The last `count` jobs that ran, and any that ended in the same instant as the first of them."""
@@ -146,6 +147,13 @@ class Reader:
             return self._connection.execute(query, parameters).fetchall()
         except sqlite3.Error as error:
             raise StoreError(f"{self.path}: cannot read it: {error}. Check the disk.") from error
+
+
+def _among(job_ids: Sequence[str]) -> Iterator[tuple[str, Sequence[str]]]:
+    """Conditions that select these ids, each with its parameters, of which SQLite takes only so many."""
+    for first in range(0, len(job_ids), _IDS_PER_QUERY):
+        ids = job_ids[first : first + _IDS_PER_QUERY]
+        yield f"job_id IN ({', '.join('?' * len(ids))})", ids
 
 
 class Store(Reader):

@@ -8,6 +8,7 @@ from coralq_workloads.estimator import Estimate, Event, Job
 from coralq_workloads.limits import MAX_DURATION_S, MAX_TIME_S
 
 MAX_TEXT = 4096
+_MOST_PROCESSORS = 2**31 - 1
 _KIND_NAMES = {code: name for name, code in KINDS.items()}
 _STATE_NAMES = {code: name for name, code in STATES.items()}
 
@@ -20,16 +21,22 @@ class OverLimit(Exception):
     """Becomes RESOURCE_EXHAUSTED."""
 
 
+def check_job(job: Job) -> Job:
+    job_id, user, submit_s, request_s, processors, name, account, queue = job
+    if not 0 < request_s <= MAX_DURATION_S:
+        raise InvalidField(f"request_s must be above 0 and at most {MAX_DURATION_S}, not {request_s}.")
+    if not 1 <= processors <= _MOST_PROCESSORS:
+        raise InvalidField(f"processors must lie between 1 and {_MOST_PROCESSORS}, not {processors}.")
+    if not 0 <= submit_s <= MAX_TIME_S:
+        raise InvalidField(f"submit_s must be Unix time in seconds, not {submit_s}.")
+    if max(len(job_id), len(user), len(name), len(account), len(queue)) > MAX_TEXT:
+        raise InvalidField(f"job_id, user, name, account and queue may each hold {MAX_TEXT} characters.")
+    return job
+
+
 def read_job(message: pb.Job, default_submit_s: float | None = None) -> Job:
-    if not 0 < message.request_s <= MAX_DURATION_S:
-        raise InvalidField(
-            f"request_s must be above 0 and at most {MAX_DURATION_S}, not {message.request_s}."
-        )
-    if message.processors < 1:
-        raise InvalidField(f"processors must be at least 1, not {message.processors}.")
-    if message.HasField("submit_s"):
-        submit_s = _instant("submit_s", message.submit_s)
-    else:
+    submit_s = message.submit_s
+    if not submit_s and not message.HasField("submit_s"):  # HasField is slow, and only a zero needs it.
         submit_s = time.time() if default_submit_s is None else default_submit_s
     job = Job(
         message.job_id,
@@ -41,29 +48,28 @@ def read_job(message: pb.Job, default_submit_s: float | None = None) -> Job:
         message.account,
         message.queue,
     )
-    if max(map(len, (job.job_id, job.user, job.name, job.account, job.queue))) > MAX_TEXT:
-        raise InvalidField(f"job_id, user, name, account and queue may each hold {MAX_TEXT} characters.")
-    return job
+    return check_job(job)
 
 
-def read_kind(message: pb.Event) -> str:
-    """Check all that can be checked without knowing the job, so that even a repeat must be well formed."""
-    if message.kind not in _KIND_NAMES:
+def read_head(message: pb.Event) -> tuple[str, float, pb.Job, float]:
+    """Check all that can be checked without knowing the job. Return the kind, time, job and runtime."""
+    kind, time_s, told = _KIND_NAMES.get(message.kind), message.time_s, message.job
+    if kind is None:
         raise InvalidField("kind must be SUBMITTED, STARTED or FINISHED.")
-    if not message.job.job_id:
+    if not told.job_id:
         raise InvalidField("An event needs job.job_id.")
-    _instant("time_s", message.time_s)
-    if not 0 <= message.runtime_s <= MAX_DURATION_S:
-        raise InvalidField(f"runtime_s must lie between 0 and {MAX_DURATION_S}, not {message.runtime_s}.")
-    return _KIND_NAMES[message.kind]
+    if not 0 <= time_s <= MAX_TIME_S:
+        raise InvalidField(f"time_s must be Unix time in seconds, not {time_s}.")
+    if not 0 <= (runtime_s := message.runtime_s) <= MAX_DURATION_S:
+        raise InvalidField(f"runtime_s must lie between 0 and {MAX_DURATION_S}, not {runtime_s}.")
+    return kind, time_s if time_s or message.HasField("time_s") else time.time(), told, runtime_s
 
 
 def read_event(message: pb.Event, known: Job | None = None, start_s: float | None = None) -> Event:
     """`known` and `start_s` are what earlier events said of this job. They fill in what this one omits."""
-    kind = read_kind(message)
-    time_s = message.time_s if message.HasField("time_s") else time.time()
-    if message.job.request_s or kind == "submitted":
-        job = read_job(message.job, known.submit_s if known else time_s)
+    kind, time_s, told, runtime_s = read_head(message)
+    if kind == "submitted" or told.request_s:
+        job = read_job(told, known.submit_s if known else time_s)
     elif known:
         job = known
     else:
@@ -72,12 +78,10 @@ def read_event(message: pb.Event, known: Job | None = None, start_s: float | Non
         return Event("submitted", job.submit_s, job)
     if kind == "started":
         return Event("started", time_s, job)
-    if message.HasField("runtime_s"):
-        runtime_s = message.runtime_s
-    elif known is not None:
+    if not runtime_s and not message.HasField("runtime_s"):
+        if known is None:
+            raise InvalidField("This job was not reported before, so its end needs runtime_s.")
         runtime_s = 0.0 if start_s is None else min(max(time_s - start_s, 0.0), MAX_DURATION_S)
-    else:
-        raise InvalidField("This job was not reported before, so its end needs runtime_s.")
     return Event("finished", time_s, job, runtime_s, _STATE_NAMES.get(message.state, ""))
 
 
@@ -92,9 +96,3 @@ def estimate_message(estimate: Estimate, quantile: float, model_id: str) -> pb.R
         similar_jobs=estimate.similar_jobs,
         similar_runtimes_s=estimate.similar_runtimes_s,
     )
-
-
-def _instant(name: str, value: float) -> float:
-    if not 0 <= value <= MAX_TIME_S:
-        raise InvalidField(f"{name} must be Unix time in seconds, not {value}.")
-    return value

@@ -3,17 +3,37 @@
 import os
 import secrets
 import subprocess
-from collections.abc import Mapping, Sequence
+import time
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
+from typing import TypeVar
 
 from coralq_slurm.errors import RPCError
 
 # People set these in their shells to filter or restyle a command's output, or to make scancel ask first.
 _PREFERENCES = ("SACCT_", "SCANCEL_", "SCONTROL_", "SINFO_", "SPRIO_", "SQUEUE_", "SLURM_JSON", "SLURM_YAML")
+_LONGEST_TIMEOUT_S = 2_000_000  # About the most that poll() takes.
+_TRY_AGAIN = ("Resource temporarily unavailable", "Interrupted system call")
+_ATTEMPTS, _PAUSE_S = 40, 0.05
+
+T = TypeVar("T")
 
 
 def run(*command: str, environment: Mapping[str, str] | None = None) -> str:
     """Return a command's output. Bytes that are not UTF-8 become U+FFFD."""
     return complete(*command, environment=environment).stdout.decode(errors="replace")
+
+
+def run_patiently(*command: str) -> str:
+    """Repeat a command while Slurm says to try again, which 24.11 often does to a change of partition."""
+    for _ in range(_ATTEMPTS - 1):
+        try:
+            return run(*command)
+        except RPCError as error:
+            if not any(reason in error.msg for reason in _TRY_AGAIN):
+                raise
+        time.sleep(_PAUSE_S)
+    return run(*command)
 
 
 def complete(
@@ -23,7 +43,7 @@ def complete(
         environment = {name: value for name, value in os.environ.items() if not name.startswith(_PREFERENCES)}
         # Times as epoch seconds, and lists of array tasks in full.
         environment |= {"SLURM_TIME_FORMAT": "%s", "SLURM_BITSTR_LEN": "0"}
-    timeout_s = float(os.environ.get("CORALQ_SLURM_TIMEOUT_S", "60"))
+    timeout_s = _timeout_s()
     try:
         done = subprocess.run(
             command, env=environment, stdin=subprocess.DEVNULL, capture_output=True, timeout=timeout_s
@@ -48,14 +68,22 @@ def new_delimiter() -> str:
     return f"|{secrets.token_hex(6)}|"
 
 
-def split_rows(text: str, delimiter: str, names: Sequence[str]) -> list[dict[str, str]]:
+def split_columns(text: str, delimiter: str, names: Sequence[str]) -> dict[str, list[str]]:
     """Read rows in which every value is followed by `delimiter`. The first column must not be free text."""
-    *values, rest = text.split(delimiter)
-    if rest.strip() or len(values) % len(names):
+    values = text.split(delimiter)
+    if values.pop().strip() or len(values) % len(names):
         raise RPCError(msg=f"Slurm's output does not have the {len(names)} columns that were asked for.")
-    rows = []
-    for start in range(0, len(values), len(names)):
-        row = dict(zip(names, values[start : start + len(names)], strict=True))
-        row[names[0]] = row[names[0]].strip()
-        rows.append(row)
-    return rows
+    columns = {name: values[place :: len(names)] for place, name in enumerate(names)}
+    return columns | {names[0]: [value.strip() for value in columns[names[0]]]}
+
+
+def rows_of(columns: Mapping[str, Iterable[T]]) -> Iterator[dict[str, T]]:
+    return (dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True))
+
+
+def _timeout_s() -> float:
+    text = os.environ.get("CORALQ_SLURM_TIMEOUT_S") or "60"
+    with suppress(ValueError):
+        if 0 < float(text) <= _LONGEST_TIMEOUT_S:
+            return float(text)
+    raise RPCError(msg=f"CORALQ_SLURM_TIMEOUT_S is {text!r}. Give seconds, up to {_LONGEST_TIMEOUT_S}.")

@@ -7,7 +7,7 @@ from typing import Self
 
 from coralq_slurm import values
 from coralq_slurm.collection import Collection, Record
-from coralq_slurm.commands import new_delimiter, run, split_rows
+from coralq_slurm.commands import new_delimiter, rows_of, run, split_columns
 from coralq_slurm.errors import RPCError
 from coralq_slurm.submission import spell_time
 
@@ -150,7 +150,7 @@ def query(*options: str) -> list[Job]:
     delimiter = new_delimiter()
     layout = ("--parsable", "--noheader", f"--delimiter={delimiter}", f"--format={','.join(_COLUMNS)}")
     output = run("sacct", "--allocations", "--noconvert", *layout, *options)
-    return [_job(row) for row in split_rows(output, delimiter, _COLUMNS)]
+    return [_job(row) for row in rows_of(split_columns(output, delimiter, _COLUMNS))]
 
 
 def _job(row: dict[str, str]) -> Job:
@@ -188,7 +188,7 @@ def _job(row: dict[str, str]) -> Job:
         cpus=values.count(row["AllocCPUS"]) or values.count(row["ReqCPUS"]),
         requested_cpus=values.count(row["ReqCPUS"]),
         num_nodes=values.count(row["NNodes"]),
-        memory=values.mebibytes(values.resources(row["ReqTRES"]).get("mem")),
+        memory=values.memory_in(row["ReqTRES"]),
         nodelist=nodes,
         constraints=row["Constraints"] or None,
         array_id=int(array) if task else None,

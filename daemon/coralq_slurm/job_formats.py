@@ -8,9 +8,11 @@ import json
 import os
 import time
 from collections.abc import Callable, Iterator
+from functools import cache
 from typing import Any, NamedTuple
 
 from coralq_slurm import values
+from coralq_slurm.commands import rows_of
 from coralq_slurm.errors import RPCError
 
 Fields = dict[str, Any]
@@ -161,13 +163,16 @@ def from_json(output: str) -> Iterator[Fields]:
         raise RPCError(msg=f"This is not Slurm's JSON list of jobs: {error!r}") from error
 
 
-def from_columns(row: dict[str, str]) -> Fields:
-    """Read one row of `squeue --Format` with `COLUMNS`."""
-    fields = {
-        name: field.kind.from_text(row[field.column]) for name, field in _FIELDS.items() if field.column
+def from_columns(table: dict[str, list[str]]) -> Iterator[Fields]:
+    """Read `squeue --Format` with `COLUMNS`. A column repeats itself, so each distinct value is read once."""
+    columns = {
+        name: map(cache(field.kind.from_text), table[field.column])
+        for name, field in _FIELDS.items()
+        if field.column
     }
-    fields["run_time"] = values.seconds(row["TimeUsed"]) or 0
-    return _finish(fields, row["tres-alloc"], None)
+    columns["run_time"] = map(cache(lambda used: values.seconds(used) or 0), table["TimeUsed"])
+    for fields, resources in zip(rows_of(columns), table["tres-alloc"], strict=True):
+        yield _finish(fields, resources, None)
 
 
 def from_text(output: str) -> Iterator[Fields]:
@@ -212,7 +217,7 @@ def _run_time(job: Fields) -> int:
 
 def _finish(job: Fields, resources: str | None, dependency: str | None) -> Fields:
     """Remove the differences between the spellings."""
-    job["memory"] = values.mebibytes(values.resources(resources).get("mem"))
+    job["memory"] = values.memory_in(resources)
     job["dependencies"] = _dependencies(values.text(dependency))
     job["nice"] = job["nice"] or 0
     if job["array_task_id"] is not None:

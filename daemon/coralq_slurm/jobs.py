@@ -7,7 +7,7 @@ from typing import Any, Self
 
 from coralq_slurm import job_formats
 from coralq_slurm.collection import Collection, Record
-from coralq_slurm.commands import complete, new_delimiter, run, split_rows
+from coralq_slurm.commands import complete, new_delimiter, run, run_patiently, split_columns
 from coralq_slurm.errors import RPCError
 from coralq_slurm.submission import JobSubmitDescription
 
@@ -117,7 +117,7 @@ class Job(Record):
     def modify(self, changes: JobSubmitDescription) -> None:
         """Apply the attributes that `changes` sets. An array's own id changes all its tasks."""
         if arguments := changes._update_arguments():
-            run("scontrol", "update", f"JobId={self.id}", *arguments)
+            run_patiently("scontrol", "update", f"JobId={self.id}", *arguments)
 
     def cancel(self) -> None:
         self._scancel()
@@ -205,9 +205,8 @@ def load_briefly(*filters: str) -> list[Job]:
     delimiter = new_delimiter()
     columns = ",".join(f"{column}:{delimiter}" for column in job_formats.COLUMNS)
     output = run(*_SQUEUE, "--noheader", f"--Format={columns}", *filters)
-    return [
-        Job(**job_formats.from_columns(row)) for row in split_rows(output, delimiter, job_formats.COLUMNS)
-    ]
+    table = split_columns(output, delimiter, job_formats.COLUMNS)
+    return [Job(**fields) for fields in job_formats.from_columns(table)]
 
 
 def load_fully(*filters: str) -> list[Job]:

@@ -8,6 +8,7 @@ from datetime import datetime
 from functools import lru_cache
 
 _UNSET = frozenset({"", "(null)", "N/A", "n/a"})
+_INTEGER = re.compile(r"-?\d+", re.ASCII)
 _DURATION = re.compile(r"(?:(\d+)-)?(\d+)(?::(\d+))?(?::(\d+))?", re.ASCII)
 _QUANTITY = re.compile(r"(\d+(?:\.\d+)?)([KMGTP]?)", re.ASCII)
 _KEY = re.compile(r"(?:^|\s)([A-Z][\w/:]*)=", re.ASCII)
@@ -22,7 +23,7 @@ def words(value: str | None) -> list[str]:
 
 
 def integer(value: str | None) -> int | None:
-    return int(value) if value and re.fullmatch(r"-?\d+", value, re.ASCII) else None
+    return int(value) if value and _INTEGER.fullmatch(value) else None
 
 
 def count(value: str | None) -> int | None:
@@ -67,9 +68,11 @@ def exit_status(value: str | None) -> tuple[int, int]:
     return integer(code) or 0, integer(signal) or 0
 
 
-def resources(value: str | None) -> dict[str, str]:
-    """Split a list such as `cpu=4,mem=1000M`."""
-    return {name: amount for name, _, amount in (item.partition("=") for item in words(value))}
+@lru_cache(maxsize=4096)
+def memory_in(resources: str | None) -> int | None:
+    """The mebibytes in a list such as `cpu=4,mem=1000M`."""
+    amounts = (item.removeprefix("mem=") for item in words(resources) if item.startswith("mem="))
+    return mebibytes(next(amounts, None))
 
 
 def pairs(record: str) -> list[tuple[str, str]]:

@@ -44,7 +44,9 @@ def write_files(
         "IF_SLURM": "" if scheduler == "slurm" else "# ",
     }
     try:
-        folder.mkdir(parents=True, exist_ok=True)
+        for missing in [path for path in (*reversed(folder.parents), folder) if not path.is_dir()]:
+            missing.mkdir()
+            missing.chmod(0o755)  # The scheduler's user must get in, whatever root's umask is.
     except OSError as error:
         raise CoralQError(f"{folder}: cannot make this folder: {error.strerror}. Choose another.") from error
     written, kept = [], []

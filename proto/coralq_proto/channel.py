@@ -8,6 +8,7 @@ from pathlib import Path
 import grpc
 
 _LARGEST_REPLY = 64 * 1024 * 1024
+_SYSTEM_FOLDER = Path("/run/coralq")
 
 
 class DaemonError(Exception):
@@ -59,34 +60,44 @@ def _read_pem(variable: str) -> bytes:
         raise DaemonError(message, grpc.StatusCode.INVALID_ARGUMENT) from error
 
 
+def explained(error: grpc.RpcError, address: str) -> DaemonError:
+    code, details = error.code(), error.details() or ""
+    if code == grpc.StatusCode.DEADLINE_EXCEEDED:
+        message = f"The daemon at {address} did not answer in time. It may be stopped or overloaded."
+    elif code != grpc.StatusCode.UNAVAILABLE:
+        message = f"The daemon at {address} refused the call ({code.name}): {details}"
+    elif "Permission denied" in details:
+        message = f"You may not use the socket {address}. Run this as the daemon's user, or as root."
+    else:
+        message = (
+            f"No daemon answers at {address}. "
+            f"Check the address, or start one with `coralq serve --listen {address}`."
+        )
+        if split_address(address)[1] is not None and "refused" not in details:
+            message += " If it uses TLS, check $CORALQ_TLS_CA, $CORALQ_TLS_CERT and $CORALQ_TLS_KEY."
+    return DaemonError(message, code)
+
+
 @contextmanager
 def explain_failures(address: str) -> Iterator[None]:
     """Raise `DaemonError` for any gRPC failure inside the block."""
     try:
         yield
     except grpc.RpcError as error:
-        code = error.code()
-        if code == grpc.StatusCode.UNAVAILABLE:
-            message = (
-                f"No daemon answers at {address}. "
-                f"Check the address, or start one with `coralq serve --listen {address}`."
-            )
-            details = error.details() or ""
-            if "Permission denied" in details:
-                message = f"You may not use the socket {address}. Run this as the daemon's user, or as root."
-            elif split_address(address)[1] is not None and "refused" not in details:
-                message += " If it uses TLS, check $CORALQ_TLS_CA, $CORALQ_TLS_CERT and $CORALQ_TLS_KEY."
-        elif code == grpc.StatusCode.DEADLINE_EXCEEDED:
-            message = f"The daemon at {address} did not answer in time. It may be stopped or overloaded."
-        else:
-            message = f"The daemon at {address} refused the call ({code.name}): {error.details()}"
-        raise DaemonError(message, code) from error
+        raise explained(error, address) from error
 
 
 def default_address() -> str:
     """Where a daemon listens and clients look, unless told otherwise: $CORALQ_SERVER, else a Unix socket."""
     if address := os.environ.get("CORALQ_SERVER"):
         return address
-    if os.geteuid() == 0:
-        return "unix:/run/coralq/coralq.sock"
+    if os.geteuid() in (0, _owner(_SYSTEM_FOLDER)):  # systemd gives that folder to the daemon's user.
+        return f"unix:{_SYSTEM_FOLDER}/coralq.sock"
     return f"unix:{os.environ.get('XDG_RUNTIME_DIR') or Path.home() / '.local/state'}/coralq/coralq.sock"
+
+
+def _owner(folder: Path) -> int | None:
+    try:
+        return folder.stat().st_uid
+    except OSError:
+        return None

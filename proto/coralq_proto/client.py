@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from typing import Any, Self
 
 from coralq_proto.channel import default_address, explain_failures, open_channel
-from coralq_proto.messages import Answer, EventLike, JobLike, answer_from, event_message, job_message
+from coralq_proto.messages import Answer, EventLike, JobLike, add_events, answer_from, job_message
 from coralq_proto.replay_scope import ReplayScope
 from coralq_proto.v1 import runtime_pb2 as pb
 from coralq_proto.v1.runtime_pb2_grpc import RuntimeServiceStub
@@ -39,9 +39,9 @@ class Client:
 
     def report(self, events: Iterable[EventLike]) -> int:
         """Report several events in one call, and return how many of the ends among them were new."""
-        return int(
-            self._call(self._stub.Report, pb.ReportRequest(events=map(event_message, events))).new_ends
-        )
+        request = pb.ReportRequest()
+        add_events(request.events, events)
+        return int(self._call(self._stub.Report, request).new_ends)
 
     def status(self) -> pb.StatusResponse:
         status: pb.StatusResponse = self._call(self._stub.Status, pb.StatusRequest())

@@ -6,8 +6,6 @@ from typing import Protocol, Self
 from coralq_proto.channel import explain_failures, open_channel
 from coralq_proto.v1 import coflow_pb2, coflow_pb2_grpc
 
-__all__ = ["CoflowClient"]
-
 
 class _ActiveCoflow(Protocol):
     @property

@@ -3,10 +3,12 @@
 The client takes anything shaped like a job or an event, so those of `coralq_workloads` pass as they are.
 """
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any, NamedTuple, TypeAlias
 
 import grpc
+from google.protobuf.internal.containers import RepeatedCompositeFieldContainer
 
 from coralq_proto.channel import DaemonError
 from coralq_proto.v1 import runtime_pb2 as pb
@@ -52,30 +54,34 @@ class Answer(NamedTuple):
 
 
 def job_message(job: JobLike) -> pb.Job:
+    message = pb.Job()
+    _write_job(message, job)
+    return message
+
+
+def add_events(messages: "RepeatedCompositeFieldContainer[pb.Event]", events: Iterable[EventLike]) -> None:
+    """Write events into a request in place. protobuf's constructors would copy each job twice."""
+    for kind, time_s, job, runtime_s, state in events:
+        message = messages.add()
+        message.kind = KINDS.get(kind, pb.Event.KIND_UNSPECIFIED)  # The daemon refuses that by name.
+        _write_job(message.job, job)
+        if time_s is not None:
+            message.time_s = time_s
+        if kind == "finished":
+            message.state = STATES.get(state, pb.Event.STATE_UNSPECIFIED)
+            if runtime_s is not None:
+                message.runtime_s = runtime_s
+
+
+def _write_job(message: pb.Job, job: JobLike) -> None:
     try:
-        return pb.Job(
-            job_id=job.job_id,
-            user=job.user,
-            request_s=job.request_s,
-            processors=job.processors,
-            submit_s=job.submit_s,
-            name=job.name,
-            account=job.account,
-            queue=job.queue,
-        )
-    except ValueError as error:
+        message.job_id, message.user = job.job_id or "", job.user or ""
+        message.request_s, message.processors = job.request_s or 0, job.processors or 0
+        message.name, message.account, message.queue = job.name or "", job.account or "", job.queue or ""
+        if job.submit_s is not None:
+            message.submit_s = job.submit_s
+    except (TypeError, ValueError) as error:
         raise DaemonError(f"The job cannot be sent: {error}.", grpc.StatusCode.INVALID_ARGUMENT) from error
-
-
-def event_message(event: EventLike) -> pb.Event:
-    kind, time_s, job, runtime_s, state = event
-    return pb.Event(
-        kind=KINDS[kind],
-        time_s=time_s,
-        job=job_message(job),
-        runtime_s=runtime_s if kind == "finished" else None,
-        state=STATES.get(state, pb.Event.STATE_UNSPECIFIED),
-    )
 
 
 def answer_from(message: pb.RuntimeEstimate) -> Answer:
@@ -83,9 +89,9 @@ def answer_from(message: pb.RuntimeEstimate) -> Answer:
         message.estimate_s,
         message.upper_s,
         message.rank_s,
-        tuple(message.class_probabilities),
+        tuple(message.class_probabilities[:]),  # A slice is quicker than iterating.
         message.similar_jobs,
-        tuple(message.similar_runtimes_s),
+        tuple(message.similar_runtimes_s[:]),
         message.quantile,
         message.model_id,
     )

@@ -9,8 +9,8 @@ from typing import Self
 
 import grpc
 
-from coralq_proto.channel import DaemonError, explain_failures
-from coralq_proto.messages import Answer, EventLike, JobLike, answer_from, event_message, job_message
+from coralq_proto.channel import DaemonError, explained
+from coralq_proto.messages import Answer, EventLike, JobLike, add_events, answer_from, job_message
 from coralq_proto.v1 import runtime_pb2 as pb
 from coralq_proto.v1.runtime_pb2_grpc import RuntimeServiceStub
 
@@ -35,9 +35,11 @@ class ReplayScope:
 
     def process(self, events: Iterable[EventLike]) -> list[Answer]:
         """Apply the events in order, and return each submitted job's estimate as of its submission."""
-        messages, answers = [event_message(event) for event in events], []
-        for first in range(0, len(messages), _EVENTS_PER_MESSAGE):
-            answers += self._exchange(pb.ReplayRequest(events=messages[first : first + _EVENTS_PER_MESSAGE]))
+        events, answers = list(events), []
+        for first in range(0, len(events), _EVENTS_PER_MESSAGE):
+            request = pb.ReplayRequest()
+            add_events(request.events, events[first : first + _EVENTS_PER_MESSAGE])
+            answers += self._exchange(request)
         return answers
 
     def estimate(self, job: JobLike) -> Answer:
@@ -72,11 +74,10 @@ class ReplayScope:
         self._deadline = time.monotonic() + self._timeout_s
         self._requests.put(request)
         try:
-            with explain_failures(self._address):
-                response = next(self._responses, None)
-        except DaemonError as error:
+            response = next(self._responses, None)
+        except grpc.RpcError as error:
             if time.monotonic() < self._deadline:
-                raise
+                raise explained(error, self._address) from error
             message = f"The daemon at {self._address} stopped answering during the replay."
             raise DaemonError(message, grpc.StatusCode.DEADLINE_EXCEEDED) from error
         if response is None:

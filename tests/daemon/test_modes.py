@@ -10,8 +10,8 @@ from hypothesis import strategies as st
 from coralq_daemon.scheduler import updates
 from coralq_daemon.scheduler.marks import Mark, with_mark
 from coralq_daemon.scheduler.modes import LARGEST_FACTOR, Cluster, Policy, why_unsafe
-from coralq_proto.v1.runtime_pb2 import RuntimeEstimate
 from coralq_slurm import Job, Partition
+from coralq_workloads import Estimate
 
 HOUR, NOW = 3600, 1_700_000_000
 CONFIG = {
@@ -28,7 +28,7 @@ PARTITIONS = {
     "serviced": Partition("serviced"),
 }
 CLUSTER = Cluster(CONFIG, PARTITIONS, {"serviced": [(NOW + 5 * HOUR, NOW + 6 * HOUR)]})
-ESTIMATE = RuntimeEstimate(estimate_s=100, upper_s=290, rank_s=120)
+ESTIMATE = Estimate(estimate_s=100, upper_s=290, rank_s=120)
 
 
 def policy(mode, *only):

@@ -16,6 +16,7 @@ from grpc_health.v1 import health_pb2, health_pb2_grpc
 from grpc_reflection.v1alpha.proto_reflection_descriptor_database import ProtoReflectionDescriptorDatabase
 from prometheus_client.parser import text_string_to_metric_families
 
+from coralq_daemon.systemd import announce_ready
 from coralq_deploy.cluster import wait_for
 from coralq_predictor import Dcoral
 from coralq_predictor.model import SHIPPED
@@ -197,6 +198,19 @@ def test_a_model_loads_without_a_restart_and_a_bad_one_does_not(folder, coralq):
         shutil.copy(folder / "first/model.onnx", folder / "site")
         daemon.process.send_signal(signal.SIGHUP)
         wait_for(lambda: daemon.client.status().model_id == first, "the configured model")
+
+
+@pytest.mark.parametrize("abstract", [False, True])
+def test_systemd_is_told_at_its_socket(folder, monkeypatch, abstract):  # noqa: F811
+    with socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM) as systemd:
+        systemd.bind("\0" * abstract + f"{folder}/notify")
+        systemd.settimeout(30)
+        monkeypatch.setenv("NOTIFY_SOCKET", "@" * abstract + f"{folder}/notify")
+        if abstract:
+            announce_ready()
+        else:
+            Daemon(folder).start().stop()
+        assert systemd.recv(100) == b"READY=1"
 
 
 def test_metrics(daemon):

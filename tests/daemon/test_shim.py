@@ -75,6 +75,14 @@ def test_submit_load_modify_hold_cancel(cluster):
     assert pyslurm.Job.load(job_id).state == "CANCELLED"
 
 
+def test_a_change_of_partition_always_arrives(cluster):
+    job = pyslurm.Job(submit(begin_time=int(time.time()) + 3600))
+    for partition in ["short", "main"] * 5:  # Slurm 24.11 can refuse every other attempt.
+        job.modify(pyslurm.JobSubmitDescription(partitions=[partition]))
+        assert pyslurm.Job.load(job.id).partition == partition
+    job.cancel()
+
+
 def test_a_running_job(cluster):
     script = (
         "trap 'echo \"$1 $GREETING\" > signalled; exit 3' USR1; : > ready; while :; do /bin/sleep 0.1; done"

@@ -106,3 +106,10 @@ def test_a_bad_description_is_refused_before_sbatch_runs(command, attributes):
 def test_an_attribute_that_is_not_covered_is_refused():
     with pytest.raises(AttributeError, match="cpu_frequency"):
         pyslurm.JobSubmitDescription(cpu_frequency="high")
+
+
+@pytest.mark.parametrize("seconds", ["1m", "0", "nan", "1e99"])
+def test_a_bad_time_out_is_named(monkeypatch, seconds):
+    monkeypatch.setenv("CORALQ_SLURM_TIMEOUT_S", seconds)
+    with pytest.raises(pyslurm.RPCError, match="CORALQ_SLURM_TIMEOUT_S is"):
+        pyslurm.Jobs.load()

@@ -16,7 +16,8 @@ from coralq_daemon.store import FILE, StoreError, open_store
 from coralq_daemon.wire import InvalidField, OverLimit
 from coralq_predictor import Dcoral, Model, history
 from coralq_proto import Job as Told
-from coralq_proto.messages import event_message
+from coralq_proto.messages import add_events
+from coralq_proto.v1 import runtime_pb2 as pb
 from coralq_workloads import CoralQError, Job, synthetic_log
 from coralq_workloads.timeline import recorded_events
 
@@ -38,7 +39,9 @@ def site(tmp_path):
 
 
 def tell(site, events, size=50):
-    return sum(site.report(map(event_message, events[at : at + size])) for at in range(0, len(events), size))
+    request = pb.ReportRequest()
+    add_events(request.events, events)
+    return sum(site.report(request.events[at : at + size]) for at in range(0, len(events), size))
 
 
 def answers(estimator, field="upper_s"):
@@ -69,6 +72,21 @@ def test_it_answers_as_the_estimator_does_before_and_after_a_restart(tmp_path, s
         assert (answers(site), site.status()) == (before, status)
 
 
+def test_a_bulk_of_ends_teaches_what_they_do_one_by_one(tmp_path):
+    events = [event for batch in recorded_events(synthetic_log(900, users=6)) for event in batch]
+    submissions, ends = ([e for e in events if e.kind == kind] for kind in ("submitted", "finished"))
+    learned = []
+    for size in (100, len(ends)):
+        with opened(tmp_path / str(size)) as site:
+            tell(site, submissions[:200])
+        with opened(tmp_path / str(size)) as site:
+            site.estimate(ends[0].job)  # One user is in memory, and the others are not.
+            tell(site, ends, size)
+            probes = [event.job._replace(submit_s=ends[-1].time_s) for event in ends[::40]]
+            learned.append(([site.estimate(job) for job in probes], site.status()))
+    assert learned[0] == learned[1]
+
+
 def test_a_restart_recalls_the_same_jobs_when_a_user_has_more_than_fit(tmp_path):
     jobs = [Job(str(n), "busy", n, 3600, 1) for n in range(history.USER_MEMORY + 200)]
     ends = [("finished", 10_000 + n // 7, job, 1 + n % 900, "") for n, job in enumerate(jobs)]
@@ -95,7 +113,7 @@ def test_an_id_is_enough_for_a_known_job_and_a_retry_is_harmless(site):
     for kind, time_s, job in [*events, *events, ("finished", None, whole), ("started", None, whole)]:
         tell(site, [(kind, time_s, job, None, "")])
     assert counts(site) == (1, 0)
-    assert site.estimate(Job("", "ada", now, 600, 2)).similar_runtimes_s == [90]
+    assert site.estimate(Job("", "ada", now, 600, 2)).similar_runtimes_s == (90,)
 
 
 @pytest.mark.parametrize(("user", "submit_s"), [("ada", 5000), ("bob", 100)])
@@ -113,7 +131,7 @@ def test_an_old_end_leaves_the_job_that_now_holds_its_id(site):
     old, new = Job("7", "ada", 100, 600, 1), Job("7", "ada", 5000, 600, 1)
     tell(site, [life(new, 5010, 5100)[0], life(old, 110, 200)[2]], 1)
     assert counts(site) == (1, 1)
-    assert site._estimator.history.users["ada"].active.ids == ["7"]
+    assert site._estimator.history.count("ada") == 2  # The old job, ended, and the new one.
 
 
 def test_an_import_from_another_time_zone_is_not_counted_twice(site):
@@ -188,7 +206,7 @@ def test_a_store_of_format_1_opens(tmp_path):
     shutil.copy(Path(__file__).parent / "fixtures/store-v1.sqlite3", tmp_path / FILE)
     with opened(tmp_path) as site:
         assert (*counts(site), site.status().scored_jobs) == (2, 1, 2)
-        assert site.estimate(Job("", "ada", 2000, 600, 4)).similar_runtimes_s == [120, 90]
+        assert site.estimate(Job("", "ada", 2000, 600, 4)).similar_runtimes_s == (120, 90)
         assert tell(site, [("finished", 1500, Told(job_id="3"), None, "")]) == 1
 
 

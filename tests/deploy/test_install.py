@@ -1,6 +1,7 @@
 """`coralq deploy`, and the one-command cluster."""
 
 import json
+import os
 import re
 import shutil
 import subprocess
@@ -33,9 +34,24 @@ def test_a_sites_own_files_are_kept(coralq, tmp_path):
     own = ["coralq.toml", "job_submit.lua"]
     for name in [*own, "coralq.lua"]:
         (tmp_path / name).write_text("mine")
-    coralq("deploy", tmp_path)
+    assert 'lacks scheduler = "slurm"' in coralq("deploy", tmp_path).stderr
     assert sorted(file.name for file in tmp_path.iterdir() if file.read_text() == "mine") == own
     assert "without spaces" in coralq("deploy", tmp_path / 'a"b', expect=2).stderr
+
+
+def test_the_schedulers_user_can_read_the_files_whatever_the_umask(coralq, tmp_path):
+    coralq("deploy", tmp_path / "etc/coralq", umask=0o077)
+    assert {path.stat().st_mode & 0o777 for path in tmp_path.rglob("*")} == {0o644, 0o755}
+    assert coralq("deploy", tmp_path / "etc/coralq").stderr == ""
+
+
+def test_doctor_for_a_user_who_may_not_see_the_state(tmp_path):
+    (tmp_path / "site.toml").write_text(f'state = "closed/state"\nlisten = "unix:{tmp_path}/none"')
+    (tmp_path / "closed").mkdir(mode=0)
+    plain_user = ["setpriv", "--bounding-set=-all", "--inh-caps=-all"] if os.geteuid() == 0 else []
+    command = [*plain_user, sys.executable, "-m", "coralq_cli", "doctor", "--config", tmp_path / "site.toml"]
+    done = subprocess.run(command, capture_output=True, text=True)
+    assert (done.returncode, done.stderr, "FAIL  daemon" in done.stdout) == (1, "", True)
 
 
 def test_doctor_without_slurm_or_a_daemon(coralq, tmp_path):

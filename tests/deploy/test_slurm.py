@@ -192,18 +192,18 @@ def test_every_submission_succeeds_whatever_has_become_of_the_daemon(site):
 
 def test_catching_up_leaves_no_gap_and_counts_nothing_twice(site, coralq):
     slurm, daemon = site.slurm, site.daemon
-    # The counts below must be this test's own: a job that left the queue unseen stays active for ten minutes.
-    daemon.restart(state="catching-up").wait_for_mode("priority")
     run_short_jobs(slurm, "daemon", 33, count=3)
     wait_for(lambda: learned(daemon, "daemon", 33 * 60) == 3, "the first jobs")
-    others = daemon.client.status().active_jobs
     straddler = slurm.submit("-t33", "--hold", user="daemon")
-    array = slurm.submit("-t33", "--hold", "--array=1-3")
-    wait_for(lambda: daemon.client.status().active_jobs == others + 4, "the held jobs")
-    slurm.run("scancel", array)
-    wait_for(lambda: daemon.client.status().active_jobs == others + 1, "the array to be forgotten")
+    # Cancelled by a filter, unlike by its id, an array loses its list of tasks.
+    for name in ("watched", "unwatched"):
+        slurm.submit("-t33", "--hold", "--array=1-3", "-J", name)
+    wait_for(lambda: daemon.client.status().active_jobs == 7, "the held jobs")
+    slurm.run("scancel", "--name=watched")
+    wait_for(lambda: daemon.client.status().active_jobs == 4, "the array to be forgotten")
     daemon.stop(signal.SIGKILL)
 
+    slurm.run("scancel", "--name=unwatched")
     slurm.run("scontrol", "release", straddler)
     slurm.submit("-t33", "--array=1-4", "-J", "a|b", script="sleep 1", user="daemon")
     slurm.submit("-t33", ":", "-t33", "-padvised", script="sleep 1", user="daemon")
@@ -215,7 +215,7 @@ def test_catching_up_leaves_no_gap_and_counts_nothing_twice(site, coralq):
         daemon.restart(signal.SIGKILL)
         wait_for(lambda: learned(daemon, "daemon", 33 * 60) >= 10, "the jobs of the downtime")
         time.sleep(2)
-        assert (learned(daemon, "daemon", 33 * 60), daemon.client.status().active_jobs) == (10, others)
+        assert (learned(daemon, "daemon", 33 * 60), daemon.client.status().active_jobs) == (10, 0)
 
     export = slurm.run("sacct", "-X", "-P", "--user=daemon", "-Snow-1hour", f"--format={SACCT_FIELDS}").stdout
     imported = json.loads(coralq("import", "-", "--server", daemon.address, "--json", input=export).stdout)

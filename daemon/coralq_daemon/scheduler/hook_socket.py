@@ -8,29 +8,28 @@ not know. A reply with no fields means: leave the job alone. Asking records noth
 import logging
 import shutil
 import socket
-import socketserver
 import threading
 import time
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from urllib.parse import unquote
 
 from coralq_daemon import metrics
-from coralq_daemon.access import prepare_socket
+from coralq_daemon.access import creating_with_mode, prepare_socket
 from coralq_daemon.core import Core
 from coralq_daemon.logs import log
 from coralq_daemon.scheduler.marks import Mark
 from coralq_daemon.scheduler.modes import soft_limit_minutes
-from coralq_daemon.server import creating_with_mode
-from coralq_daemon.wire import read_job
-from coralq_proto.v1 import runtime_pb2 as pb
+from coralq_daemon.wire import check_job
 from coralq_slurm import values
 from coralq_workloads.errors import CoralQError
+from coralq_workloads.estimator import Estimate, Job
 
 GREETING = "coralq1"
 _LONGEST_REQUEST = 8192
 _PATIENCE_S = 0.25
+_BACKLOG = 128
 _LATENCY = metrics.LATENCY.labels("hook")
 
 Reply = dict[str, object]
@@ -78,16 +77,18 @@ def _advise_pbs(core: Core, request: Mapping[str, str]) -> Reply:
     return reply
 
 
-def _estimate(core: Core, request: Mapping[str, str], request_s: int, queue: str) -> pb.RuntimeEstimate:
-    job = pb.Job(
+def _estimate(core: Core, request: Mapping[str, str], request_s: int, queue: str) -> Estimate:
+    job = Job(
+        job_id="",
         user=request.get("user") or values.user_name(int(request["user_id"])),
-        request_s=request_s,
+        submit_s=time.time(),
+        request_s=float(request_s),
         processors=int(request.get("processors", 1)),
         name=request.get("name", ""),
         account=request.get("account", ""),
         queue=queue,
     )
-    return core.site.estimate(read_job(job))
+    return core.site.estimate(check_job(job))
 
 
 def _read_line(connection: socket.socket) -> bytes:
@@ -101,43 +102,53 @@ def _read_line(connection: socket.socket) -> bytes:
     return line
 
 
+def _answer_call(core: Core, connection: socket.socket) -> None:
+    began = time.perf_counter()
+    with connection:  # The hook waits until it closes, so all else comes after.
+        try:
+            connection.sendall(answer(core, _read_line(connection)))
+        except Exception as error:
+            metrics.FALLBACKS.labels("hook").inc()
+            log("hook_failed", f"A hook got no answer: {error!r}", logging.WARNING)
+            with suppress(OSError):  # One odd job must not make the hook give up on the jobs after it.
+                connection.send(f"{GREETING}\n".encode())
+    _LATENCY.observe(time.perf_counter() - began)
+
+
+def _answer_calls(core: Core, listener: socket.socket, stop: threading.Event) -> None:
+    while not stop.is_set():
+        try:
+            _answer_call(core, listener.accept()[0])
+        except OSError:  # The listener is shut down, or the daemon has no descriptor to spare.
+            stop.wait(_PATIENCE_S)
+
+
 @contextmanager
 def serving_hooks(core: Core, path: Path) -> Iterator[None]:
     """Answer during the block, one call at a time, as the schedulers make them."""
-
-    class Handler(socketserver.BaseRequestHandler):
-        def handle(self) -> None:
-            try:
-                with _LATENCY.time():
-                    self.request.sendall(answer(core, _read_line(self.request)))
-            except Exception as error:
-                metrics.FALLBACKS.labels("hook").inc()
-                log("hook_failed", f"A hook got no answer: {error!r}", logging.WARNING)
-                # One odd job must not make the hook give up on the jobs after it.
-                self.request.send(f"{GREETING}\n".encode())
-
-    class Server(socketserver.UnixStreamServer):
-        request_queue_size = 128
-
-        def handle_error(self, *_: object) -> None:
-            """The caller has hung up, which was logged above."""
-
-    group = core.settings.hook_group
-    try:
-        prepare_socket(path)
-        with creating_with_mode(0o600):
-            server = Server(str(path), Handler)
-        if group:
-            shutil.chown(path, group=group)
-            path.chmod(0o660)
-    except (OSError, LookupError) as error:
-        raise CoralQError(
-            f"{path}: cannot listen there: {error}. Check hook_socket and hook_group."
-        ) from error
-    with server:
-        threading.Thread(target=server.serve_forever, args=[0.2], name="hooks", daemon=True).start()
+    with ExitStack() as stack:
+        listener = stack.enter_context(socket.socket(socket.AF_UNIX))
+        try:
+            prepare_socket(path)
+            with creating_with_mode(0o600):
+                listener.bind(str(path))
+            stack.callback(path.unlink, missing_ok=True)
+            if core.settings.hook_group:
+                shutil.chown(path, group=core.settings.hook_group)
+                path.chmod(0o660)
+            listener.listen(_BACKLOG)
+        except (OSError, LookupError) as error:
+            raise CoralQError(
+                f"{path}: cannot listen there: {error}. Check hook_socket and hook_group."
+            ) from error
+        stop = threading.Event()
+        thread = threading.Thread(
+            target=_answer_calls, args=[core, listener, stop], name="hooks", daemon=True
+        )
+        thread.start()
         try:
             yield
         finally:
-            path.unlink(missing_ok=True)
-            server.shutdown()
+            stop.set()
+            listener.shutdown(socket.SHUT_RDWR)  # This wakes `accept`.
+            thread.join()

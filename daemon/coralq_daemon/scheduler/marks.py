@@ -6,13 +6,14 @@ keep reading it: add keys, and change none.
 """
 
 import re
-from dataclasses import dataclass, fields
+from typing import NamedTuple
 
 _MARK = re.compile(r" ?coralq\[([\w= -]*)\]", re.ASCII)
+_NUMBER = re.compile(r"(\w+)=(-?\d{1,12})\b")
+_SKIPPED = re.compile(r"\bskipped=(\S+)")
 
 
-@dataclass(frozen=True)
-class Mark:
+class Mark(NamedTuple):
     estimate_s: int = 0
     upper_s: int = 0
     limit_min: int | None = None  # The limit that the job asked for, where it is known to have asked.
@@ -22,16 +23,15 @@ class Mark:
     skipped: str | None = None  # Why soft-limit mode left the job alone.
 
     def __str__(self) -> str:
-        values = ((field.name, getattr(self, field.name)) for field in fields(self))
-        return f"coralq[{' '.join(f'{name}={value}' for name, value in values if value is not None)}]"
+        pairs = [f"{name}={value}" for name, value in self._asdict().items() if value is not None]
+        return f"coralq[{' '.join(pairs)}]"
 
     @classmethod
     def read(cls, comment: str | None) -> "Mark | None":
         if not (match := _MARK.search(comment or "")):
             return None
-        numbers = {name: int(value) for name, value in re.findall(r"(\w+)=(-?\d{1,12})\b", match[1])}
-        skipped = re.search(r"\bskipped=(\S+)", match[1])
-        known = {field.name: numbers[field.name] for field in fields(cls) if field.name in numbers}
+        known = {name: int(value) for name, value in _NUMBER.findall(match[1]) if name in cls._fields}
+        skipped = _SKIPPED.search(match[1])
         return cls(**{**known, "skipped": skipped and skipped[1]})  # type: ignore[arg-type]
 
 

@@ -4,6 +4,7 @@ import math
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Literal
 
 from coralq_slurm import Job, Partition, values
@@ -48,7 +49,7 @@ class Cluster:
     def max_age_s(self) -> int:
         return values.seconds(self.config.get("PriorityMaxAge")) or 0
 
-    @property
+    @cached_property
     def points_per_second(self) -> float:
         """What a second of waiting adds to a job's priority."""
         weight = values.integer(self.config.get("PriorityWeightAge")) or 0

@@ -30,6 +30,8 @@ _LONGEST_EDITING_S = 10  # The configuration is checked again after this much wr
 _WITHDRAWAL_AT_STOP_S = 30
 _SLURM_ID = re.compile(r"\d+([_+]\d+)?")
 
+_Marked = list[tuple[Job, Mark | None]]
+
 
 @contextmanager
 def following_slurm(core: Core) -> Iterator[None]:
@@ -76,15 +78,16 @@ class QueueFollower:
         policy, failure = self._check_cluster()
         now_s, jobs = time.time(), load_briefly()
         self._control.followed_at = time.monotonic()
+        marked = [(job, Mark.read(job.admin_comment)) for job in jobs if job.state not in FINAL_STATES]
         writer = editor.Editor(lambda: not self._control.paused, self._control.changing_job)
         try:
-            writer.write(editor.soft_limit_withdrawals(self._endangered(jobs, policy), policy.cluster))
+            writer.write(editor.soft_limit_withdrawals(self._endangered(marked, policy), policy.cluster))
             if failure:
                 raise failure
             try:
                 self._learn(jobs, policy.cluster, now_s)
             finally:  # A full disk stops learning, and nothing else.
-                self._advise(jobs, policy, writer)
+                self._advise(marked, policy, writer)
         finally:
             self._account_for(writer)
 
@@ -103,13 +106,13 @@ class QueueFollower:
             reason = slurm_jobs.why_no_json()
         return self._control.adopt(cluster, reason), None
 
-    def _endangered(self, jobs: list[Job], policy: Policy) -> list[Job]:
+    def _endangered(self, marked: _Marked, policy: Policy) -> list[Job]:
         """The jobs that must not have a soft limit. One that is running keeps it, while the mode lasts."""
         now_s, mode_lost = time.time(), policy.mode != "soft-limit" and bool(policy.cluster.config)
         return [
             job
-            for job in jobs
-            if (mark := Mark.read(job.admin_comment))
+            for job, mark in marked
+            if mark
             and mark.time_min is not None
             and (job.state in WAITING_STATES or mode_lost)
             and updates.hazard(job, mark, policy, now_s)
@@ -131,11 +134,8 @@ class QueueFollower:
         # In order of time, so that no estimate at a submission knows of what came after it.
         events.sort(key=lambda event: (event.time_s, event.kind))
         self._core.site.report_many(events)
-        # Once cancelled, an array's waiting tasks show as one job with the array's id.
-        never_ran |= {job_id for job_id in self._told.keys() - told if job_id.partition("_")[0] in never_ran}
         self._told, self._last_pass_s = told, now_s
-        live = {job_id for job_id, (_, stage) in told.items() if stage != "ended"}
-        self._forget_vanished(live, never_ran, now_s)
+        self._forget_vanished(never_ran, now_s)
 
     def _events(self, job: Job, job_id: str, stage: str, cluster: Cluster) -> Iterator[pb.Event]:
         """A job that started long before it was first seen gets no estimate, and so is not scored."""
@@ -147,31 +147,37 @@ class QueueFollower:
         if stage == "ended" and not cluster.has_accounting:
             yield slurm_jobs.end(job, job.time_limit or 0)
 
-    def _forget_vanished(self, live: set[str], never_ran: set[str], now_s: float) -> None:
+    def _forget_vanished(self, never_ran: set[str], now_s: float) -> None:
+        """Drop the active jobs whose end will not come. The store names them, so a restart loses none."""
+
+        def is_lost(job_id: str, missing_since_s: float) -> bool:
+            # Once cancelled, an array's waiting tasks may show as one job with the array's id.
+            shown_as = job_id if job_id in self._told else job_id.partition("_")[0]
+            return shown_as in never_ran or now_s - missing_since_s > _GRACE_S
+
+        live = {job_id for job_id, (_, stage) in self._told.items() if stage != "ended"}
         missing = filter(_SLURM_ID.fullmatch, set(self._core.site.active_ids()) - live)
         self._missing_since = {job_id: self._missing_since.get(job_id, now_s) for job_id in missing}
-        lost = [
-            job_id
-            for job_id, since_s in self._missing_since.items()
-            if job_id in never_ran or now_s - since_s > _GRACE_S
-        ]
+        lost = [job_id for job_id, since_s in self._missing_since.items() if is_lost(job_id, since_s)]
         self._core.site.report([], forget=lost)
 
-    def _advise(self, jobs: list[Job], policy: Policy, writer: editor.Editor) -> None:
+    def _advise(self, marked: _Marked, policy: Policy, writer: editor.Editor) -> None:
         now_s = time.time()
         stale = [
             (job, mark)
-            for job in sorted(jobs, key=lambda job: -(job.priority or 0))
+            for job, mark in marked
             if job.state == "PENDING"
             and job.id not in self._refused
-            and updates.is_stale(job, mark := Mark.read(job.admin_comment), policy, now_s)
+            and updates.is_stale(job, mark, policy, now_s)
         ]
         if not stale or self._control.paused:
             return
         has_factors = policy.mode == "priority" or any(mark and mark.factor is not None for _, mark in stale)
         factors = editor.site_factors() if has_factors else {}
         # A job whose site factor is hidden waits, and must not use up the pass of those after it.
-        stale.sort(key=lambda pair: pair[0].id not in factors and pair[1] is not None)
+        stale.sort(
+            key=lambda pair: (pair[0].id not in factors and pair[1] is not None, -(pair[0].priority or 0))
+        )
         chosen = [job for job, _ in islice(stale, self._core.settings.follow.updates_per_pass)]
         has_limits = policy.mode == "soft-limit" or any(mark and mark.time_min for _, mark in stale)
         in_time = editor.until(_LONGEST_EDITING_S)

@@ -4,13 +4,12 @@ An update is a dict of `JobSubmitDescription`'s attributes. It carries the new m
 mark describes, so both reach the controller in one message. No update lowers a time limit.
 """
 
-from dataclasses import replace
 from typing import Any
 
 from coralq_daemon.scheduler.marks import Mark, with_mark
 from coralq_daemon.scheduler.modes import Policy, soft_limit_minutes
-from coralq_proto.v1.runtime_pb2 import RuntimeEstimate
 from coralq_slurm import Job
+from coralq_workloads.estimator import Estimate
 
 Update = dict[str, Any]
 # Reasons to skip a job that only a closer look finds, and that last until its limit changes.
@@ -40,9 +39,7 @@ def is_stale(job: Job, mark: Mark | None, policy: Policy, now_s: float) -> bool:
     return mark.time_min is None and mark.skipped not in _SETTLED
 
 
-def advise(
-    job: Job, estimate: RuntimeEstimate, site_factor: int | None, policy: Policy, now_s: float
-) -> Update:
+def advise(job: Job, estimate: Estimate, site_factor: int | None, policy: Policy, now_s: float) -> Update:
     """Bring a waiting job in line with the policy. `site_factor` is its own, or None if that is hidden."""
     old = Mark.read(job.admin_comment) or Mark()
     update = withdraw(job, site_factor)
@@ -51,7 +48,7 @@ def advise(
     if mode == "priority":
         base = update.get("site_factor", site_factor)
         if base is not None:
-            mark = replace(mark, factor=policy.factor(estimate.rank_s, base), base=base)
+            mark = mark._replace(factor=policy.factor(estimate.rank_s, base), base=base)
             update["site_factor"] = base + (mark.factor or 0)
         elif old != Mark() and old.limit_min == mark.limit_min and old.time_min is None:
             return {}  # Its site factor cannot be read yet, and it has its estimate.
@@ -62,7 +59,7 @@ def advise(
             reason = "own-time-min"
         elif not reason and not minutes:
             reason = "no-gain"
-        mark = replace(mark, skipped=reason, time_min=None if reason else minutes)
+        mark = mark._replace(skipped=reason, time_min=None if reason else minutes)
         if not reason:
             update["time_limit_min"] = minutes
     return update | {"admin_comment": with_mark(job.admin_comment, mark)}
@@ -82,7 +79,7 @@ def withdraw(job: Job, site_factor: int | None) -> Update:
 def withdraw_soft_limit(job: Job, restore_limit: bool) -> Update:
     """Undo the soft limit alone. With `restore_limit`, also give back any time that Slurm cut for it."""
     mark = Mark.read(job.admin_comment) or Mark()
-    update: Update = {"admin_comment": with_mark(job.admin_comment, replace(mark, time_min=None))}
+    update: Update = {"admin_comment": with_mark(job.admin_comment, mark._replace(time_min=None))}
     if mark.time_min is not None and job.time_limit_min == mark.time_min:
         update["time_limit_min"] = 0
         if restore_limit and was_cut(job, mark):

@@ -51,7 +51,7 @@ local function request_for(job_desc)
     return table.concat(parts, "\t") .. "\n"
 end
 
-local function exchange(connection, request)
+local function exchange(connection, job_desc)
     local clock = require("socket").gettime
     local deadline = clock() + coralq.deadline_s
     local function in_time_left(action, argument)
@@ -59,17 +59,18 @@ local function exchange(connection, request)
         return connection[action](connection, argument)
     end
     assert(in_time_left("connect", coralq.socket_path))
-    assert(in_time_left("send", request))
+    -- The request is spelled only now, while the daemon wakes.
+    assert(in_time_left("send", request_for(job_desc)))
     -- A count of bytes, because a peer that never stops writing would keep a read of one line going for ever.
     local _, failure, reply = in_time_left("receive", LONGEST_REPLY)
     assert(failure == "closed", failure or "the reply is too long")
     return reply
 end
 
-local function ask(request)
+local function ask(job_desc)
     local unix = require("socket.unix")
     local connection = assert((type(unix) == "table" and unix.stream or unix)())
-    local succeeded, reply = pcall(exchange, connection, request)
+    local succeeded, reply = pcall(exchange, connection, job_desc)
     connection:close()
     assert(succeeded, reply)
     assert(reply:find("^coralq1[^\n]*\n$"), "the reply is not CoralQ's")
@@ -81,7 +82,7 @@ local function ask(request)
 end
 
 local function advise(job_desc)
-    local reply = ask(request_for(job_desc))
+    local reply = ask(job_desc)
     if not reply.mark then
         return
     end
