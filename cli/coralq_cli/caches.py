@@ -8,7 +8,7 @@ from pathlib import Path
 
 
 def ensure_caches() -> None:
-    """numba refuses to import a cached kernel otherwise. The folder is private, because it holds code."""
+    """Child processes then share what is compiled. The folder is private, because it holds code."""
     home_cache = Path(os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache"))  # noqa: PTH111
     nearest = next(path for path in (home_cache, *home_cache.absolute().parents) if os.access(path, os.F_OK))
     if os.access(nearest, os.W_OK):

@@ -9,11 +9,11 @@ import pandas as pd
 
 from coralq_backfill_sim import Schedule, replay
 from coralq_backfill_sim.jitter import jittered
-from coralq_backfill_sim.schedule import write_csv
 from coralq_cli.estimators import Estimators
 from coralq_cli.output import duration, print_table, progress_bar, say
 from coralq_cli.provenance import provenance
 from coralq_workloads import Workload
+from coralq_workloads.files import write_csv
 
 
 @dataclass(frozen=True)

@@ -5,12 +5,16 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
 from coralq_predictor import Dcoral, Model, Oracle
 from coralq_predictor.calibration import DEFAULT_QUANTILE, Calibration
 from coralq_predictor.rules import RULES
-from coralq_proto import Client, ReplayScope
 from coralq_workloads import CoralQError, Estimator, Workload
+from coralq_workloads.timeline import Listener
+
+if TYPE_CHECKING:
+    from coralq_proto import Client
 
 ESTIMATORS = (*RULES, "dcoral", "oracle")
 
@@ -46,7 +50,7 @@ class Estimators:
     def model_id(self) -> str:
         if self.server is None:
             return self.model.id
-        with Client(self.server) as client:
+        with self._client() as client:
             return client.status().model_id
 
     def trained_on(self, workload: Workload) -> bool | None:
@@ -59,9 +63,14 @@ class Estimators:
         return Oracle(workload) if name == "oracle" else RULES[name]()
 
     @contextmanager
-    def open(self, name: str, workload: Workload) -> Iterator[Estimator | ReplayScope]:
+    def open(self, name: str, workload: Workload) -> Iterator[Listener]:
         if name == "dcoral" and self.server:
-            with Client(self.server, timeout_s=30) as client, client.replay(quantile=self.quantile) as scope:
+            with self._client(timeout_s=30) as client, client.replay(quantile=self.quantile) as scope:
                 yield scope
         else:
             yield self.local(name, workload)
+
+    def _client(self, **options: Any) -> "Client":
+        from coralq_proto import Client  # Only now, because most runs need no gRPC.
+
+        return Client(self.server, **options)

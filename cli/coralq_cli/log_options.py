@@ -22,7 +22,7 @@ _SKIPPED_JOBS = ("unfinished", "requeued", "duplicate")
 Log = Annotated[
     list[Path],
     typer.Argument(
-        metavar="LOG...",
+        metavar="LOG",
         readable=False,  # The reader has better words for that than the parser.
         help="sacct, jobcomp, PBS, SWF, CSV or Parquet: files, a folder, or - for standard input.",
     ),

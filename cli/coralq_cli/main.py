@@ -1,5 +1,8 @@
 """The `coralq` entry point: lists the commands, and turns bad input into exit code 2."""
 
+import atexit
+import gc
+import io
 import sys
 
 import typer
@@ -61,6 +64,12 @@ app.add_typer(coflow_app, name="coflow")
 
 def main() -> None:
     ensure_caches()
+    # Importing pandas and numba makes many objects that live to the end. Searching them for garbage, on the
+    # way and again at exit, would be a fifth of a short command.
+    gc.set_threshold(50_000)
+    atexit.register(gc.freeze)
+    if isinstance(sys.stdout, io.TextIOWrapper):  # A terminal that cannot show a name gets its escape.
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
         app(prog_name="coralq")
     except Exception as error:

@@ -128,9 +128,7 @@ def _primed(model: Model, choice: Choice, past: Workload, future: Workload) -> D
     """An estimator that knows the jobs which had ended when `future` began, as a site's daemon would."""
     estimator, now = _fresh(model, choice), future.jobs["submit_s"].iloc[0]
     for events in recorded_events(past):
-        for kind, time_s, job, runtime_s, state in events:
-            if kind == "finished" and time_s <= now:
-                estimator.history.finished(job, time_s, runtime_s, state)
+        estimator.history.learn([each for each in events if each.kind == "finished" and each.time_s <= now])
     return estimator
 
 

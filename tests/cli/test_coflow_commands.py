@@ -1,6 +1,7 @@
 import csv
 import json
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 from typer.testing import CliRunner
@@ -91,6 +92,7 @@ def test_bad_input_exits_with_2(coralq, trace, tmp_path):
         (["simulate", "TRACE", "--thresholds", "1,x"], "threshold 2 is 'x'"),
         (["simulate", "TRACE", "--progress-thresholds", POLICY / "static.json"], "not tuned for `progress`"),
         (["simulate", "TRACE", "--cct", "TRACE"], "the trace itself"),
+        (["simulate", "TRACE", "--cct", "OUT", "--report", "OUT"], "another output"),
         (["generate", "TRACE", "--perturb", "TRACE"], "the original trace"),
         (["generate", "OUT", "--perturb", "TRACE", "--ports", "3"], "keeps its original's"),
         (["simulate", "TRACE", "--link-mbit", "0.0001", "--step", "0.01"], "choose a longer step"),
@@ -125,6 +127,20 @@ def test_searched_thresholds_are_labelled_on_their_training_trace(trace, tmp_pat
     assert "training trace of static" in coflow("simulate", *flags)
 
 
+def test_train_warns_of_too_few_steps_and_its_seed_reaches_the_search(trace, tmp_path, monkeypatch):
+    def stop(*arguments):
+        raise KeyboardInterrupt
+
+    def searched(name, *flags):
+        arguments = ["train", trace, "--out", tmp_path / name, "--steps", 400, *flags]
+        result = CliRunner().invoke(app, list(map(str, arguments)))
+        assert result.exit_code == 130 and "the actor will stay as it starts" in result.stderr
+        return (tmp_path / name / "static.json").read_text()
+
+    monkeypatch.setattr("coralq_emulation.mdrl.training.train", stop)
+    assert searched("set", "--set", "seed=1") == searched("flag", "--seed", 1) != searched("default")
+
+
 def test_train_writes_a_policy_and_a_curve_and_resumes(trace, tmp_path):
     out = tmp_path / "policy"
     flags = [
@@ -145,3 +161,14 @@ def test_train_writes_a_policy_and_a_curve_and_resumes(trace, tmp_path):
     assert (out / "learning-curve.png").read_bytes().startswith(b"\x89PNG")
     (run,) = coflow("simulate", trace, "--policy", "mdrl", "--model", out, "--json")["runs"]
     assert run["trained_on_trace"]
+
+
+@pytest.mark.parametrize(("speedup", "warned"), [(1.1, True), (1.29, False)])
+def test_train_warns_when_the_agent_loses_to_fixed_thresholds(trace, tmp_path, monkeypatch, speedup, warned):
+    record = SimpleNamespace(
+        best=SimpleNamespace(speedup_over_aalo=speedup, steps=1), static_speedup_over_aalo=1.3
+    )
+    monkeypatch.setattr("coralq_emulation.mdrl.training.train", lambda *_: record)
+    arguments = ["train", trace, "--out", tmp_path / "out", "--thresholds", "1,2,3,4,5,6,7,8,9"]
+    result = CliRunner().invoke(app, list(map(str, arguments)))
+    assert result.exit_code == 0 and ("does worse than the fixed" in result.stderr) == warned

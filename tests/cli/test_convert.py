@@ -22,6 +22,7 @@ def test_the_log_itself_is_never_replaced(coralq, tmp_path):
 
 def test_swf_is_not_written_under_another_formats_name(coralq, tmp_path):
     assert "only SWF" in coralq("convert", "-", "-o", tmp_path / "jobs.csv", input=sacct(), expect=2).stderr
+    assert "only SWF" in coralq("generate", tmp_path / "jobs.csv", expect=2).stderr
 
 
 def test_a_generated_log_stays_labelled_as_synthetic(coralq, tmp_path):

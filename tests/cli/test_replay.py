@@ -1,4 +1,5 @@
 import json
+import os
 import subprocess
 import sys
 
@@ -88,3 +89,11 @@ def test_replay_imports_no_torch_and_help_no_pandas(log):
 def test_bad_flags_exit_with_2_and_the_cause(coralq, log, tmp_path, flags, message):
     done = coralq("replay", log, "--json", *(flag.format(folder=tmp_path) for flag in flags), expect=2)
     assert message in done.stderr and not done.stdout
+
+
+def test_an_ascii_terminal_gets_escapes(coralq, tmp_path):
+    write_swf(synthetic_log(50), tmp_path / "é.swf")
+    done = coralq(
+        "replay", "é.swf", "--policy=easy", cwd=tmp_path, env=os.environ | {"PYTHONIOENCODING": "ascii"}
+    )
+    assert done.stdout.startswith(r"\xe9.swf: 50 jobs")

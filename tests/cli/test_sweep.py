@@ -110,3 +110,18 @@ def test_a_bad_grid_is_refused_with_the_place(tmp_path, text, message):
     (tmp_path / "grid.toml").write_text(text)
     with pytest.raises(CoralQError, match=message):
         names(tmp_path / "grid.toml")
+
+
+def test_coflow_training_seeds_are_trained_and_scored(coralq, grid, tmp_path):
+    file = grid.with_name("agents.toml")
+    file.write_text(
+        '[[coflow_train]]\ntraces = ["trace.txt"]\nseeds = [1, 2]\noptions.steps = 48\n'
+        'options.thresholds = "1MB,2MB,4MB,8MB,16MB,32MB,64MB,128MB,256MB"\n'
+        "options.set = { validation_traces = 2, environments = 1 }"
+    )
+    rows = json.loads(coralq("sweep", file, "--out", tmp_path, "--json").stdout)["rows"]
+    assert [(row["seed"], row["set.environments"]) for row in rows] == [(1, 1), (2, 1)]
+    assert all(row["speedup_over_aalo"] > 0 for row in rows)
+    cards = [json.loads((tmp_path / "cells" / row["cell"] / "model/card.json").read_text()) for row in rows]
+    settings = [card["training"]["settings"] for card in cards]
+    assert [(each["seed"], each["validation_traces"]) for each in settings] == [(1, 2), (2, 2)]

@@ -27,5 +27,8 @@ class Setup:
     def find(cls, file: Path | None, server: str | None) -> "Setup":
         if server:
             split_address(server)
-        file = file or (SYSTEM_FILE if SYSTEM_FILE.exists() else None)
+        try:
+            file = file or (SYSTEM_FILE if SYSTEM_FILE.exists() else None)
+        except PermissionError:
+            file = SYSTEM_FILE  # Reading it says what is wrong.
         return cls(load_settings(file), file, server)

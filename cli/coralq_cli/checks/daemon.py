@@ -1,5 +1,6 @@
 """The settings, the daemon, its store and its socket for hooks."""
 
+import os
 import shutil
 import socket
 import time
@@ -12,6 +13,7 @@ from coralq_proto import Client, DaemonError
 _ENOUGH_JOBS = 1000
 _ENOUGH_BYTES = 1024**3
 _HOOK_DEADLINE_S = 0.05
+_EMPTY_LINE = b"coralq1\n"  # As a request it asks nothing, and as a reply it changes nothing.
 
 
 def checks(setup: Setup) -> Iterator[Check]:
@@ -22,7 +24,7 @@ def checks(setup: Setup) -> Iterator[Check]:
         yield Check(
             "settings", "skip", "There is no settings file.", "`coralq deploy /etc/coralq` writes one."
         )
-    if settings.state and settings.state.is_dir():
+    if settings.state and os.access(settings.state, os.F_OK):
         free = shutil.disk_usage(settings.state).free
         detail = f"{free / 1024**3:.1f} GiB are free for {settings.state}."
         cure = "Free some space, or lower retention.jobs."
@@ -59,11 +61,11 @@ def _hook_socket(path: Path) -> Check:
         with socket.socket(socket.AF_UNIX) as connection:
             connection.settimeout(2)
             connection.connect(str(path))
-            connection.sendall(b"coralq1\n")
+            connection.sendall(_EMPTY_LINE)
             reply = connection.recv(512)
     except OSError as error:
         return Check("hook socket", "fail", f"{path}: {error}.", "Check hook_socket, and restart the daemon.")
-    if reply != b"coralq1\n":
+    if reply != _EMPTY_LINE:
         return Check("hook socket", "fail", f"What answers at {path} is not CoralQ.", "Check hook_socket.")
     took_s = time.monotonic() - began
     detail = f"{path} answered in {took_s * 1000:.1f} ms."

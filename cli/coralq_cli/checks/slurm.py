@@ -51,7 +51,7 @@ def _is_configured() -> bool:
     places = ("/etc/slurm", "/etc/slurm-llnl", "/usr/local/etc", "/run/slurm/conf")
     packaged = Path(shutil.which("scontrol") or "").parent == Path("/usr/bin")
     named = "SLURM_CONF" in os.environ or "SLURM_CONF_SERVER" in os.environ
-    return named or not packaged or any(Path(place, "slurm.conf").exists() for place in places)
+    return named or not packaged or any(os.access(Path(place, "slurm.conf"), os.F_OK) for place in places)
 
 
 def _controller(cluster: Cluster) -> Iterator[Check]:
@@ -113,7 +113,7 @@ def _hook(cluster: Cluster, settings: Settings) -> Iterator[Check]:
     path = settings.hook_path
     if path and (not named or Path(named[1]) != path):
         yield Check("hook", "fail", f"{module[1]} does not use {path}.", "Correct its socket_path.")
-    elif path and path.exists() and not _may_write(_slurm_user_id(cluster), path):
+    elif path and os.access(path, os.F_OK) and not _may_write(_slurm_user_id(cluster), path):
         cure = "Run the daemon as SlurmUser, or set hook_group to its group."
         yield Check("hook", "fail", f"SlurmUser may not use {path}.", cure)
     elif not any(any(Path("/").glob(pattern)) for pattern in _LUA_SOCKETS):

@@ -3,64 +3,29 @@
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
-from coralq_cli.output import print_table, say
+from coralq_cli.coflow.tables import Table, format_size, print_tables
+from coralq_cli.coflow.trace_facts import describe_trace, trace_summary
+from coralq_cli.output import say
 from coralq_emulation.fabric import Fabric
 from coralq_emulation.results import Run, split_by_bin
 from coralq_emulation.thresholds import THRESHOLDS
-from coralq_emulation.traces.bins import bin_table
+from coralq_emulation.traces.bins import bin_of
 from coralq_emulation.traces.model import Trace
-from coralq_emulation.units import BYTES_PER_MBIT, MB
-
-
-class Table(NamedTuple):
-    headers: list[str]
-    rows: list[list[str]]
-
-
-def trace_summary(name: str, trace: Trace) -> dict[str, Any]:
-    return {
-        "trace": name,
-        "ports": trace.ports,
-        "coflows": len(trace.coflows),
-        "flows": sum(coflow.width for coflow in trace.coflows),
-        "total_bytes": trace.total_bytes,
-        "last_arrival_s": trace.coflows[-1].arrival_s,
-        "bins": {label: asdict(share) for label, share in bin_table(trace).items()},
-    }
-
-
-def describe_trace(name: str, trace: Trace) -> str:
-    flows, total_mb = sum(coflow.width for coflow in trace.coflows), trace.total_bytes / MB
-    size = f"{total_mb:,.0f}" if total_mb >= 100 else f"{total_mb:.3g}"
-    return f"{name}: {len(trace.coflows):,} coflows, {flows:,} flows and {size} MB on {trace.ports:,} ports"
-
-
-def bins_table(trace: Trace) -> Table:
-    names = {"SN": "short, narrow", "LN": "long, narrow", "SW": "short, wide", "LW": "long, wide"}
-    rows = [
-        [
-            f"{label} ({names[label]})",
-            f"{share.coflows:,}",
-            f"{share.coflow_share:.0%}",
-            f"{share.byte_share:.2%}",
-        ]
-        for label, share in bin_table(trace).items()
-    ]
-    return Table(["Bin", "Coflows", "Of coflows", "Of bytes"], rows)
+from coralq_emulation.units import BYTES_PER_MBIT
 
 
 def _seconds(value: float) -> str:
     return f"{value:,.2f}" if value >= 1 else f"{value:.3g}"
 
 
-def _size(size_bytes: float) -> str:
-    units = ("B", "kB", "MB", "GB", "TB", "PB")
-    power = next((power for power in range(len(units)) if size_bytes < 999.5 * 1024**power), len(units) - 1)
-    return f"{size_bytes / 1024**power:.3g} {units[power]}"
+def training_caveats(trained: Sequence[str]) -> list[str]:
+    """`trained` names the policies that learned from the trace that they ran on."""
+    note = f"This is a training trace of {', '.join(trained)}: expect less on other traffic."
+    return [note] if trained else []
 
 
 @dataclass(frozen=True)
@@ -95,11 +60,7 @@ class Comparison:
         )
 
     def caveats(self) -> list[str]:
-        notes = []
-        if self.trained:
-            notes.append(
-                f"This is a training trace of {', '.join(self.trained)}: expect less on other traffic."
-            )
+        notes = training_caveats(self.trained)
         if "sebf" in self.bins:
             notes.append("sebf knows every flow's size in advance. The other policies do not.")
         return notes
@@ -156,24 +117,27 @@ class Comparison:
         for run in self.runs:
             history = [change.thresholds_bytes for change in run.threshold_changes]
             if len(history) == 1:
-                rows.append([run.policy, *map(_size, history[0])])
+                rows.append([run.policy, *map(format_size, history[0])])
             elif history:
                 for label, pick in (("lowest", min), ("highest", max)):
-                    sizes = (_size(pick(series)) for series in zip(*history, strict=False))
+                    sizes = (format_size(pick(series)) for series in zip(*history, strict=False))
                     rows.append([f"{run.policy}, {label}", *sizes])
         return Table(["Threshold", *map(str, range(1, THRESHOLDS + 1))], rows)
 
+    def cct_csv(self) -> str:
+        lines = ["policy,coflow_id,bin,arrival_s,width,total_bytes,cct_s"]
+        facts = [f"{c.id},{bin_of(c)},{c.arrival_s},{c.width},{c.total_bytes}" for c in self.trace.coflows]
+        for run in self.runs:
+            lines += [
+                f"{run.policy},{fact},{cct_s:.9g}" for fact, cct_s in zip(facts, run.cct_s, strict=True)
+            ]
+        return "\n".join(lines) + "\n"
+
     def print(self) -> None:
         say(f"{describe_trace(self.name, self.trace)}\n{self.setting()}\n")
-        print_table(*self.overall_table())
-        if len(self.runs) > 1:
-            say("")
-            print_table(*self.by_bin_table())
-        for table in (self.distribution_table(), self.thresholds_table()):
-            if table.rows:
-                say("")
-                print_table(*table)
-        say("\n".join(["", self.legend(), *self.caveats()]))
+        by_bin = [self.by_bin_table()] if len(self.runs) > 1 else []
+        print_tables([self.overall_table(), *by_bin, self.distribution_table(), self.thresholds_table()])
+        say("\n".join([self.legend(), *self.caveats()]))
 
 
 def _figures(run: Run, baseline: Run) -> dict[str, float]:

@@ -6,10 +6,11 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from coralq_cli.coflow import options
+from coralq_cli.coflow.outputs import check_outputs, write_text
 from coralq_cli.options import Json
 from coralq_cli.output import print_json, warn
 from coralq_workloads.errors import CoralQError
-from coralq_workloads.files import atomic_path, check_writable
 
 if TYPE_CHECKING:
     from coralq_emulation.testbed.scaling import Scaling
@@ -23,7 +24,7 @@ def emulate(
     trace_file: Annotated[
         Path | None,
         typer.Argument(
-            metavar="[TRACE]", help="A trace in the coflow-benchmark format. Default: a built-in workload."
+            metavar="TRACE", help="A trace in the coflow-benchmark format. Default: a built-in workload."
         ),
     ] = None,
     policy: Annotated[
@@ -34,7 +35,10 @@ def emulate(
     ] = None,
     repeats: Annotated[int, typer.Option(min=1, max=1000, help="How often to run each policy.")] = 3,
     hosts: Annotated[
-        int | None, typer.Option(metavar="N", help="Default: the trace's ports if at most 8, and else 6.")
+        int | None,
+        typer.Option(
+            metavar="N", help="How many hosts. Default: the trace's ports if at most 8, and else 6."
+        ),
     ] = None,
     link_mbit: Annotated[
         float | None,
@@ -55,17 +59,9 @@ def emulate(
             help="The time between choices of thresholds. Default: 0.05, or a scaled trace's 10 s, scaled.",
         ),
     ] = None,
-    thresholds: Annotated[
-        str | None,
-        typer.Option(metavar="LIST", help="static's thresholds, as for simulate, at the trace's own scale."),
-    ] = None,
-    progress_thresholds: Annotated[
-        str | None, typer.Option(metavar="LIST", help="The same, for progress.")
-    ] = None,
-    model: Annotated[
-        Path | None,
-        typer.Option(metavar="DIR", help="A policy from `coralq coflow train`. Default: a shipped one."),
-    ] = None,
+    thresholds: options.Thresholds = None,
+    progress_thresholds: options.ProgressThresholds = None,
+    model: options.PolicyFolder = None,
     server: Annotated[
         str | None,
         typer.Option(metavar="ADDR", help="Take mdrl's thresholds from this daemon. Default: a private one."),
@@ -94,20 +90,20 @@ def emulate(
     save_trace: Annotated[
         Path | None, typer.Option(metavar="OUT.txt", help="Write the trace as it is run, folded and scaled.")
     ] = None,
-    report: Annotated[
-        Path | None, typer.Option(metavar="OUT.html", help="Write a report with plots.")
-    ] = None,
+    report: options.Report = None,
     as_json: Json = False,
 ) -> None:
-    """Compare policies on real TCP transfers, through tc priority queues on Mininet.
+    """Compare policies on real TCP transfers, on Mininet.
 
-    It needs no root and changes nothing on this machine. If a run fails, it exits with 1.
+    The transfers pass through tc priority queues. It needs no root and changes nothing on this machine. If a
+    run fails, it exits with 1.
 
     Example: coralq coflow emulate --policy fair --policy mdrl --report testbed.html
     """
     from coralq_cli.coflow.emulate_lineup import Lineup
     from coralq_cli.coflow.emulate_results import Results
-    from coralq_cli.coflow.emulate_runs import Machine, run_all
+    from coralq_cli.coflow.emulate_runs import KvmError, Machine, run_all
+    from coralq_cli.coflow.lineup import PolicyFlags
     from coralq_emulation.testbed.experiment import predict
     from coralq_emulation.testbed.requirements import require
     from coralq_emulation.testbed.scaling import LONGEST_RUN_S, SHORTEST_STEP_S
@@ -119,22 +115,27 @@ def emulate(
     _check_seconds("--duration", duration or None, 0.1, LONGEST_RUN_S)
     _check_seconds("--step", step, SHORTEST_STEP_S, LONGEST_RUN_S)
     _check_seconds("--deadline", deadline, 0.1, 10 * LONGEST_RUN_S)
-    _check_outputs(trace_file, [path for path in (cct, save_trace, report) if path])
-    machine = Machine(vm, vm and kvm and kvm_is_open(), kernel)
-    if link_mbit is None and machine.emulated:
-        link_mbit = _EMULATED_LINK_MBIT
-    settings, scaling = _fit(trace_file, seed, hosts, link_mbit, qdisc, duration, step)
-    lineup = Lineup(
-        scaling, policy or [], {"static": thresholds, "progress": progress_thresholds}, model, server
-    )
-    require(vm=vm, qdisc=qdisc, kernel=kernel)
+    check_outputs(trace_file, [cct, save_trace, report])
+    flags = PolicyFlags(thresholds, progress_thresholds, model, server)
 
-    results = Results(trace_file.name if trace_file else None, settings, scaling)
-    warn("\n".join(results.description()))
-    with ExitStack() as connections:
-        results.series = predict(scaling, lineup.policies(connections))
-        results.trained = lineup.trained
-        exit_code = run_all(results, machine, repeats, deadline)
+    def experiment(machine: Machine) -> tuple[Results, int]:
+        rate = _EMULATED_LINK_MBIT if link_mbit is None and machine.emulated else link_mbit
+        settings, scaling = _fit(trace_file, seed, hosts, rate, qdisc, duration, step)
+        lineup = Lineup(scaling, policy or [], flags)
+        require(vm=vm, qdisc=qdisc, kernel=kernel)
+        results = Results(trace_file.name if trace_file else None, settings, scaling)
+        warn("\n".join(results.description()))
+        with ExitStack() as connections:
+            results.series = predict(scaling, lineup.policies(connections))
+            results.trained = lineup.trained
+            return results, run_all(results, machine, repeats, deadline)
+
+    try:
+        results, exit_code = experiment(Machine(vm, vm and kvm and kvm_is_open(), kernel))
+    except KvmError as error:
+        # The links are slower there, so the trace is fitted anew.
+        warn(f"Warning: with KVM, {error} Trying software emulation.")
+        results, exit_code = experiment(Machine(vm, False, kernel))
 
     if results.error:
         warn(f"Failed: {results.error}")
@@ -143,9 +144,9 @@ def emulate(
     else:
         results.print()
     if save_trace:
-        _write(save_trace, format_trace(scaling.trace))
+        write_text(save_trace, format_trace(results.scaling.trace))
     if cct and results.measured:
-        _write(cct, results.cct_csv())
+        write_text(cct, results.cct_csv())
     if report and results.measured:
         from coralq_cli.reports.testbed import write_report
 
@@ -156,17 +157,6 @@ def emulate(
 def _check_seconds(flag: str, seconds: float | None, least: float, most: float) -> None:
     if seconds is not None and not least <= seconds <= most:
         raise CoralQError(f"{flag} {seconds:g}: give {least:g} to {most:g} seconds.")
-
-
-def _check_outputs(trace_file: Path | None, outputs: list[Path]) -> None:
-    taken = {trace_file.resolve()} if trace_file else set()
-    for output in outputs:
-        check_writable(output)
-        if output.resolve() in taken:
-            raise CoralQError(
-                f"{output}: this is the trace, or another output. Choose another file to write."
-            )
-        taken.add(output.resolve())
 
 
 def _fit(
@@ -192,8 +182,3 @@ def _fit(
     return settings, fit(
         trace or builtin_trace(settings, seed), settings, duration_s=duration_s, step_s=step_s
     )
-
-
-def _write(path: Path, text: str) -> None:
-    with atomic_path(path) as scratch:
-        scratch.write_text(text, encoding="utf-8")

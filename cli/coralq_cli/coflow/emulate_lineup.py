@@ -1,10 +1,9 @@
 """From the flags of `coralq coflow emulate` to policies at the testbed's scale."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from contextlib import ExitStack
-from pathlib import Path
 
-from coralq_cli.coflow.lineup import fixed_thresholds
+from coralq_cli.coflow.lineup import PolicyFlags, fixed_thresholds
 from coralq_cli.output import warn
 from coralq_cli.private_daemon import private_daemon
 from coralq_emulation.mdrl.actor import load_actor
@@ -24,32 +23,20 @@ _DAEMON_TIMEOUT_S = 2.0
 class Lineup:
     """A scaled trace keeps the general shipped policies. One that runs as it is gets the testbed's own.
 
-    As in `simulate`, a policy that a flag configures runs even if it is not named. `trained` collects those
-    that learned from this very trace.
+    `trained` collects those that learned from this very trace, as it was given or as it runs.
     """
 
-    def __init__(
-        self,
-        scaling: Scaling,
-        names: Sequence[str],
-        vectors: Mapping[str, str | None],
-        model: Path | None,
-        server: str | None,
-    ) -> None:
-        if model and server:
-            raise CoralQError("Give --model or --server, not both: the daemon chooses its own policy.")
-        configured = [
-            name for name, value in {**vectors, "mdrl": model or server}.items() if value is not None
-        ]
-        self._names = list(dict.fromkeys([*(names or _DEFAULT_NAMES), *configured]))
+    def __init__(self, scaling: Scaling, names: Sequence[str], flags: PolicyFlags) -> None:
+        self._scaling, self._flags = scaling, flags
+        self._names = flags.with_configured(names or _DEFAULT_NAMES)
         for name in self._names:
             if name not in _NAMES:
                 raise CoralQError(
                     f"{name!r} is not a policy of the testbed. Choose from {', '.join(_NAMES)}."
                 )
-        if model:
-            load_actor(model)  # Here a damaged folder gets a plainer error than from the daemon's log.
-        self._scaling, self._vectors, self._model, self._server = scaling, vectors, model, server
+        if flags.model:
+            load_actor(flags.model)  # Here a damaged folder gets a plainer error than from the daemon's log.
+        self._fingerprints = {scaling.original.fingerprint(), scaling.trace.fingerprint()}
         self.trained: list[str] = []
 
     def policies(self, connections: ExitStack) -> list[Policy]:
@@ -70,19 +57,19 @@ class Lineup:
             trained_on = client.trained_on()
             source = SteadySource(ScaledSource(client, scaling), (DaemonError,), warn)
         else:
-            vector = self._vectors[name]
+            vector = self._flags.vector(name)
             if vector is None and not scaling.scaled:
                 vector = str(SHIPPED / f"{name}.json")
             fixed, trained_on = fixed_thresholds(name, vector, scaling.source_fabric)
             source = ScaledSource(fixed, scaling)
-        if scaling.original.fingerprint() in trained_on:
+        if self._fingerprints.intersection(trained_on):
             self.trained.append(name)
         return Policy(name, source, "progress" if name == "progress" else "sent")
 
     def _connect(self, connections: ExitStack) -> CoflowClient:
-        address = self._server
-        if address is None:
-            folder = self._model or (None if self._scaling.scaled else SHIPPED / "mdrl")
+        address = self._flags.server
+        if not address:
+            folder = self._flags.model or (None if self._scaling.scaled else SHIPPED / "mdrl")
             flags = (f"--coflow-policy={folder}",) if folder else ()
             address = connections.enter_context(private_daemon(*flags))
         return connections.enter_context(CoflowClient(address, timeout_s=_DAEMON_TIMEOUT_S))

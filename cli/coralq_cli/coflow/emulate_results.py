@@ -7,8 +7,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from coralq_cli.coflow.comparison import Table, describe_trace
-from coralq_cli.output import print_table, say
+from coralq_cli.coflow.comparison import training_caveats
+from coralq_cli.coflow.tables import Table, format_size, print_tables
+from coralq_cli.coflow.trace_facts import describe_trace
+from coralq_cli.output import say
 from coralq_emulation.testbed.calibration import Calibration
 from coralq_emulation.testbed.experiment import Series
 from coralq_emulation.testbed.scaling import Scaling
@@ -118,10 +120,7 @@ class Results:
                 "The workload is synthetic, and the testbed's shipped policies learned from other seeds of "
                 "it, so the figures say nothing about a real site."
             )
-        if self.trained:
-            notes.append(
-                f"This is a training trace of {', '.join(self.trained)}: expect less on other traffic."
-            )
+        notes += training_caveats(self.trained)
         tiny = sum(coflow.total_bytes < PAYLOAD_BYTES for coflow in self.scaling.trace.coflows)
         if tiny and self.scaling.scaled:
             notes.append(
@@ -192,7 +191,7 @@ class Results:
         for run in map(middle_run, self.measured):
             if changes := run.threshold_changes:
                 columns = zip(*(change.thresholds_bytes for change in changes), strict=False)
-                cells = [_size(median(column)) for column in columns]
+                cells = [format_size(median(column)) for column in columns]
                 rows.append([run.policy, str(len(changes) - 1), *cells, *["-"] * (THRESHOLDS - len(cells))])
         return Table(["Median threshold", "Changes", *(f"to Q{queue}" for queue in range(1, QUEUES))], rows)
 
@@ -201,12 +200,10 @@ class Results:
         medians_s = [np.median([run.cct_s for run in series.runs], axis=0) for series in self.measured]
         rows = [
             [
-                *(
-                    str(coflow.id),
-                    f"{coflow.arrival_s:.3f}",
-                    str(coflow.width),
-                    _size(coflow.total_bytes),
-                ),
+                str(coflow.id),
+                f"{coflow.arrival_s:.3f}",
+                str(coflow.width),
+                format_size(coflow.total_bytes),
                 *(
                     f"{cct_s[index]:.3f} ({series.predicted.cct_s[index]:.3f})"
                     for series, cct_s in zip(self.measured, medians_s, strict=True)
@@ -233,23 +230,10 @@ class Results:
         if not self.measured:
             return
         say("")
-        for table in (self.overall_table(), self.bands_table(), self.thresholds_table()):
-            if table.rows:
-                print_table(*table)
-                say("")
-        say(
-            "\n".join(
-                ["Times are medians over the runs. In each run listed, every byte arrived.", *self.caveats()]
-            )
-        )
-
-
-def _size(size: float) -> str:
-    for unit in ("B", "kB", "MB", "GB"):
-        if size < 999.5:
-            return f"{size:.3g} {unit}"
-        size /= 1024
-    return f"{size:.3g} TB"
+        print_tables([self.overall_table(), self.bands_table(), self.thresholds_table()])
+        say("Times are medians over the runs. In each run listed, every byte arrived.")
+        for caveat in self.caveats():
+            say(caveat)
 
 
 def _series_summary(series: Series, trained: bool) -> dict[str, Any]:

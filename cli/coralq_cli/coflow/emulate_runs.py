@@ -1,7 +1,7 @@
 """The measuring part of `coralq coflow emulate`: start the testbed, calibrate it, and do the runs."""
 
 from contextlib import ExitStack
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 
 from coralq_cli.coflow.emulate_results import EMULATION_CAVEAT, Platform, Results
@@ -16,6 +16,10 @@ from coralq_emulation.testbed.settings import Settings
 from coralq_emulation.testbed.vm import vm_launch
 
 _FAILED, _INTERRUPTED = 1, 130
+
+
+class KvmError(Exception):
+    """The guest did not start with KVM. Inside another VM, /dev/kvm may open and still not run one."""
 
 
 @dataclass(frozen=True)
@@ -77,10 +81,8 @@ def _start(settings: Settings, machine: Machine) -> tuple[Session, Platform]:
                 launch = namespace_launch(settings)
             session = Session(settings, launch)
     except RunError as error:
-        if not machine.kvm:
-            raise
-        # Inside another VM, /dev/kvm may open and still not run a guest.
-        warn(f"Warning: with KVM, {error} Trying software emulation.")
-        return _start(settings, replace(machine, kvm=False))
+        if machine.kvm:
+            raise KvmError(str(error)) from error
+        raise
     accelerator = "kvm" if machine.kvm else "tcg" if machine.vm else None
     return session, Platform(session.qdisc, session.kernel, accelerator)

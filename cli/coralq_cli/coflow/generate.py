@@ -28,19 +28,23 @@ def generate(
     skew: Annotated[
         float, typer.Option(metavar="SIGMA", help="Make the flows into each reducer unequal, by this σ.")
     ] = 0.0,
-    ports: Annotated[int | None, typer.Option(min=1, max=10_000, help="Default: 150.")] = None,
-    coflows: Annotated[int | None, typer.Option(min=1, max=1_000_000, help="Default: 500.")] = None,
+    ports: Annotated[
+        int | None, typer.Option(min=1, max=10_000, help="The ports of a new trace. Default: 150.")
+    ] = None,
+    coflows: Annotated[
+        int | None, typer.Option(min=1, max=1_000_000, help="The coflows of a new trace. Default: 500.")
+    ] = None,
     load: Annotated[
         float | None, typer.Option(help="The share of the fabric that the coflows fill. Default: 0.5.")
     ] = None,
     seed: Seed = 0,
     as_json: Json = False,
 ) -> None:
-    """Write a synthetic trace: a heavy-tailed one from nothing, or a variant of a given one.
+    """Write a heavy-tailed trace, or a variant of a given one.
 
     Example: coralq coflow generate trace.txt --coflows 300 --seed 1
     """
-    from coralq_cli.coflow.comparison import bins_table, describe_trace, trace_summary
+    from coralq_cli.coflow.trace_facts import bins_table, describe_trace, trace_summary
     from coralq_emulation.traces import generate as generators
     from coralq_emulation.traces.text import format_trace, read_trace
 

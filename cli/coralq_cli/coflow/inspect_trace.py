@@ -6,11 +6,11 @@ from coralq_cli.output import print_json, print_table, say, warn
 
 
 def inspect_trace(trace_file: TraceFile, as_json: Json = False) -> None:
-    """Say what a trace holds, and how it splits into the paper's four bins.
+    """Count a trace's coflows and bytes in the paper's four bins.
 
     Example: coralq coflow inspect FB2010-1Hr-150-0.txt
     """
-    from coralq_cli.coflow.comparison import bins_table, describe_trace, trace_summary
+    from coralq_cli.coflow.trace_facts import bins_table, describe_trace, trace_summary
     from coralq_emulation.traces.text import read_trace
 
     trace = read_trace(trace_file, warn)

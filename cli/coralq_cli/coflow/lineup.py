@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from contextlib import ExitStack
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
 
@@ -23,25 +23,41 @@ class _Fixed(NamedTuple):
 _FIXED = {"static": _Fixed("sent", "--thresholds"), "progress": _Fixed("progress", "--progress-thresholds")}
 
 
-@dataclass
-class Lineup:
-    """Makes policies by name. `vectors` maps `static` or `progress` to a list of sizes, or to a file."""
+@dataclass(frozen=True)
+class PolicyFlags:
+    """The flags that configure a policy. Thresholds are a list of sizes, or the name of a file."""
 
-    fabric: Fabric
-    vectors: dict[str, str | None] = field(default_factory=dict)
-    model: Path | None = None
-    server: str | None = None
-    _trained_on: dict[str, Sequence[str]] = field(default_factory=dict, init=False)
+    thresholds: str | None
+    progress_thresholds: str | None
+    model: Path | None
+    server: str | None
 
-    def policies(self, names: Sequence[str], connections: ExitStack) -> list[Policy]:
-        """The named policies, or all. One that a flag configures runs even if it is not named."""
+    def __post_init__(self) -> None:
         if self.model and self.server:
             raise CoralQError("Give --model or --server, not both: the daemon chooses its own policy.")
-        configured = [name for name, vector in self.vectors.items() if vector is not None]
+
+    def vector(self, name: str) -> str | None:
+        return self.thresholds if name == "static" else self.progress_thresholds
+
+    def with_configured(self, names: Sequence[str]) -> list[str]:
+        """A policy that a flag configures runs even if it is not named."""
+        configured = [name for name in _FIXED if self.vector(name) is not None]
         if self.model or self.server:
             configured.append("mdrl")
+        return list(dict.fromkeys([*names, *configured]))
+
+
+class Lineup:
+    """Makes the simulator's policies by name."""
+
+    def __init__(self, fabric: Fabric, flags: PolicyFlags) -> None:
+        self._fabric, self._flags = fabric, flags
+        self._trained_on: dict[str, Sequence[str]] = {}
+
+    def policies(self, names: Sequence[str], connections: ExitStack) -> list[Policy]:
+        """The named policies, or all."""
         return [
-            self._policy(name, connections) for name in dict.fromkeys([*(names or POLICY_NAMES), *configured])
+            self._policy(name, connections) for name in self._flags.with_configured(names or POLICY_NAMES)
         ]
 
     def trained_on(self, trace: Trace) -> list[str]:
@@ -51,19 +67,19 @@ class Lineup:
 
     def _policy(self, name: str, connections: ExitStack) -> Policy:
         if name in _FIXED:
-            source, self._trained_on[name] = fixed_thresholds(name, self.vectors.get(name), self.fabric)
+            source, self._trained_on[name] = fixed_thresholds(name, self._flags.vector(name), self._fabric)
             return Policy(name, source, _FIXED[name].discipline)
         if name != "mdrl":
-            return named_policy(name, self.fabric)
-        if self.server:
+            return named_policy(name, self._fabric)
+        if self._flags.server:
             from coralq_proto.coflow_client import CoflowClient
 
-            client = connections.enter_context(CoflowClient(self.server))
+            client = connections.enter_context(CoflowClient(self._flags.server))
             self._trained_on[name] = client.trained_on()
             return Policy(name, client)
         from coralq_emulation.mdrl.actor import load_actor
 
-        actor = load_actor(self.model)
+        actor = load_actor(self._flags.model)
         self._trained_on[name] = actor.card.trained_on
         return Policy(name, actor)
 

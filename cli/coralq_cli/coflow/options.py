@@ -8,7 +8,7 @@ import typer
 
 from coralq_emulation.fabric import Fabric
 from coralq_emulation.thresholds import check_thresholds
-from coralq_emulation.units import BYTES_PER_MBIT, MB, PAPER_LINK_BYTES_PER_S
+from coralq_emulation.units import BYTES_PER_MBIT, PAPER_LINK_BYTES_PER_S
 from coralq_workloads.errors import CoralQError
 
 PAPER_LINK_MBIT = PAPER_LINK_BYTES_PER_S / BYTES_PER_MBIT
@@ -16,7 +16,7 @@ PAPER_LINK_MBIT = PAPER_LINK_BYTES_PER_S / BYTES_PER_MBIT
 TraceFile = Annotated[Path, typer.Argument(metavar="TRACE", help="A trace in the coflow-benchmark format.")]
 TrainingTraces = Annotated[
     list[Path] | None,
-    typer.Argument(metavar="[TRACE]...", help="The traces to learn from. Default: synthetic ones."),
+    typer.Argument(metavar="TRACE", help="The traces to learn from. Default: synthetic ones."),
 ]
 Perturb = Annotated[
     bool, typer.Option(help="Learn from perturbed copies of the traces, or from the traces themselves.")
@@ -33,9 +33,24 @@ Slack = Annotated[
         help="How long a finished flow's bandwidth may idle, as a share of its coflow's age. 0 is exact.",
     ),
 ]
+Thresholds = Annotated[
+    str | None,
+    typer.Option(
+        metavar="LIST",
+        help="static's thresholds, at the trace's own scale: up to nine rising sizes, such as 10,100,1GB (a "
+        "bare number is in MB), or a .json file from `coralq coflow search`. Default: shipped ones.",
+    ),
+]
+ProgressThresholds = Annotated[str | None, typer.Option(metavar="LIST", help="The same, for progress.")]
+PolicyFolder = Annotated[
+    Path | None,
+    typer.Option(metavar="DIR", help="A policy from `coralq coflow train`. Default: a shipped one."),
+]
+Report = Annotated[Path | None, typer.Option(metavar="OUT.html", help="Write a report with plots.")]
 Seed = Annotated[int, typer.Option(min=0, max=2**32 - 1, help="The same seed gives the same result.")]
 
 _SIZE = re.compile(r"([\d.]+(?:e[+-]?\d+)?)\s*(?:([kmgtp])i?b?|(b))?", re.ASCII | re.IGNORECASE)
+_UNITS = {letter: 1 << 10 * power for power, letter in enumerate("bkmgtp")}
 
 
 def make_fabric(model: str, link_mbit: float, step_s: float, slack: float) -> Fabric:
@@ -64,5 +79,4 @@ def _parse_size(text: str) -> float:
     if not match:
         raise ValueError(text)
     number, prefix, plain_bytes = match.groups()
-    unit = 1 if plain_bytes else 1 << 10 * "bkmgtp".index(prefix.lower()) if prefix else MB
-    return float(number) * unit
+    return float(number) * _UNITS[(prefix or plain_bytes or "m").lower()]

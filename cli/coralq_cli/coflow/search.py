@@ -5,17 +5,7 @@ from typing import Annotated
 
 import typer
 
-from coralq_cli.coflow.options import (
-    PAPER_LINK_MBIT,
-    FabricModel,
-    LinkMbit,
-    Perturb,
-    Seed,
-    Slack,
-    Step,
-    TrainingTraces,
-    make_fabric,
-)
+from coralq_cli.coflow import options
 from coralq_cli.options import Json
 from coralq_cli.output import print_json, progress_bar, say, warn
 from coralq_emulation.fabric import LEARNING_SLACK, Fabric
@@ -26,18 +16,20 @@ from coralq_workloads.files import check_writable
 
 def search(
     out: Annotated[Path, typer.Option(metavar="OUT.json", help="The file to write.")],
-    trace_files: TrainingTraces = None,
+    trace_files: options.TrainingTraces = None,
     policy: Annotated[str, typer.Option(metavar="P", help="static or progress.")] = "static",
     generations: Annotated[int, typer.Option(min=0, help="Each one simulates a trace six times.")] = 200,
-    perturb: Perturb = True,
-    fabric_model: FabricModel = "physical",
-    link_mbit: LinkMbit = PAPER_LINK_MBIT,
-    step: Step = Fabric.step_s,
-    slack: Slack = LEARNING_SLACK,
-    seed: Seed = 0,
+    perturb: options.Perturb = True,
+    fabric_model: options.FabricModel = "physical",
+    link_mbit: options.LinkMbit = options.PAPER_LINK_MBIT,
+    step: options.Step = Fabric.step_s,
+    slack: options.Slack = LEARNING_SLACK,
+    seed: options.Seed = 0,
     as_json: Json = False,
 ) -> None:
     """Find the fixed thresholds with the lowest mean CCT.
+
+    Give the file to simulate, emulate or train. With the defaults, it takes some minutes.
 
     Example: coralq coflow search trace.txt --out thresholds.json
     """
@@ -51,7 +43,7 @@ def search(
     if out.suffix != ".json":
         raise CoralQError(f"{out}: --thresholds knows a file by its ending. Give a name that ends in .json.")
     check_writable(out)
-    fabric = make_fabric(fabric_model, link_mbit, step, slack)
+    fabric = options.make_fabric(fabric_model, link_mbit, step, slack)
     curriculum = Curriculum([read_trace(path, warn) for path in trace_files or []], perturb)
     with progress_bar("Searching") as progress:
         tuned = search_thresholds(

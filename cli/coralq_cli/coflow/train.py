@@ -5,18 +5,8 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from coralq_cli.coflow.options import (
-    PAPER_LINK_MBIT,
-    FabricModel,
-    LinkMbit,
-    Perturb,
-    Seed,
-    Slack,
-    Step,
-    TrainingTraces,
-    make_fabric,
-)
-from coralq_cli.extras import require_extra
+from coralq_cli.coflow import options
+from coralq_cli.extras import prepare_training
 from coralq_cli.options import Json, pairs
 from coralq_cli.output import print_json, progress_bar, say, warn
 from coralq_emulation.fabric import LEARNING_SLACK, Fabric
@@ -26,14 +16,17 @@ from coralq_workloads.files import check_writable
 if TYPE_CHECKING:
     from coralq_emulation.curriculum import Curriculum
     from coralq_emulation.mdrl.checkpoint import Record
+    from coralq_emulation.mdrl.settings import Settings
 
 _STATIC_FILE = "static.json"
 _CURVE_FILE = "learning-curve.png"
+_STEPS_PER_GENERATION = 200
+_CLEAR_LOSS = 0.97  # Of the fixed thresholds' speed-up. Above it, the two tie.
 
 
 def train(
     out: Annotated[Path, typer.Option(metavar="DIR", help="The policy's folder.")],
-    trace_files: TrainingTraces = None,
+    trace_files: options.TrainingTraces = None,
     preset: Annotated[
         str, typer.Option(metavar="NAME", help="default, or paper for its settings.")
     ] = "default",
@@ -59,19 +52,21 @@ def train(
         ),
     ] = None,
     resume: Annotated[bool, typer.Option("--resume", help="Go on from the checkpoint in DIR.")] = False,
-    perturb: Perturb = True,
-    fabric_model: FabricModel = "physical",
-    link_mbit: LinkMbit = PAPER_LINK_MBIT,
-    step: Step = Fabric.step_s,
-    slack: Slack = LEARNING_SLACK,
-    seed: Seed = 0,
+    perturb: options.Perturb = True,
+    fabric_model: options.FabricModel = "physical",
+    link_mbit: options.LinkMbit = options.PAPER_LINK_MBIT,
+    step: options.Step = Fabric.step_s,
+    slack: options.Slack = LEARNING_SLACK,
+    seed: options.Seed = 0,
     as_json: Json = False,
 ) -> None:
-    """Train M-DRL, and keep the checkpoint that does best on validation traces.
+    """Train M-DRL, and keep its best checkpoint.
+
+    Checkpoints are scored on validation traces. With the defaults, it takes some minutes.
 
     Example: coralq coflow train trace.txt --out policy
     """
-    require_extra("train", "torch", "gymnasium", "stable_baselines3", "onnx", "onnxscript")
+    prepare_training("gymnasium", "stable_baselines3", "onnx", "onnxscript")
     from coralq_emulation.curriculum import Curriculum
     from coralq_emulation.mdrl.settings import make_settings
     from coralq_emulation.traces.text import read_trace
@@ -79,12 +74,17 @@ def train(
     flags = {"algorithm": algorithm, "reward": reward, "steps": steps, "seed": seed}
     given = {name: value for name, value in flags.items() if value is not None}
     settings = make_settings(preset, {**given, **pairs(setting, "--set")})
-    fabric = make_fabric(fabric_model, link_mbit, step, slack)
+    fabric = options.make_fabric(fabric_model, link_mbit, step, slack)
     curriculum = Curriculum([read_trace(path, warn) for path in trace_files or []], perturb)
     static_bytes = None if thresholds is None else _given_thresholds(thresholds, fabric)
     _prepare_folder(out, resume)
+    if settings.steps <= settings.critic_only_steps:
+        warn(
+            f"Warning: only the critic learns in the first {settings.critic_only_steps:,} steps, so the "
+            "actor will stay as it starts. Give more --steps, or --set critic_only_steps=N."
+        )
     if static_bytes is None:
-        static_bytes = _searched_thresholds(out / _STATIC_FILE, curriculum, fabric, settings.steps, seed)
+        static_bytes = _searched_thresholds(out / _STATIC_FILE, curriculum, fabric, settings)
 
     from coralq_cli.reports.coflow_curve import write_learning_curve
     from coralq_emulation.mdrl import training
@@ -100,6 +100,11 @@ def train(
     except KeyboardInterrupt:
         warn("Interrupted. To go on from the last checkpoint, repeat the command with --resume.")
         raise typer.Exit(130) from None
+    if record.best.speedup_over_aalo < _CLEAR_LOSS * record.static_speedup_over_aalo:
+        warn(
+            "Warning: the agent does worse than the fixed thresholds that it was to beat. "
+            "Use those with --policy static, or train with another --seed."
+        )
     if as_json:
         print_json(
             {
@@ -145,17 +150,18 @@ def _given_thresholds(text: str, fabric: Fabric) -> tuple[float, ...]:
 
 
 def _searched_thresholds(
-    path: Path, curriculum: "Curriculum", fabric: Fabric, steps: int, seed: int
+    path: Path, curriculum: "Curriculum", fabric: Fabric, settings: "Settings"
 ) -> tuple[float, ...]:
     from coralq_emulation.documents import write_document
     from coralq_emulation.search import GENERATIONS, search_thresholds
     from coralq_emulation.tuned import load_tuned
 
     if not path.exists():
-        generations = min(GENERATIONS, steps // 200)  # A short trial run should not wait for a long search.
+        # A short trial run should not wait for a long search.
+        generations = min(GENERATIONS, settings.steps // _STEPS_PER_GENERATION)
         with progress_bar("Searching for fixed thresholds") as progress:
             tuned = search_thresholds(
-                curriculum, fabric, generations=generations, seed=seed, progress=progress
+                curriculum, fabric, generations=generations, seed=settings.seed, progress=progress
             )
         write_document(path, tuned)
     return load_tuned(path).source(fabric.step_bytes).thresholds_bytes

@@ -8,7 +8,7 @@ import typer
 from coralq_cli.log_options import Log, LogReader, check_output, reads_logs
 from coralq_cli.options import Json
 from coralq_cli.output import print_json, say
-from coralq_workloads.errors import CoralQError
+from coralq_workloads.swf_format import check_swf_name
 
 
 @reads_logs
@@ -32,10 +32,7 @@ def convert(
     """
     from coralq_workloads import write_swf
 
-    if {".csv", ".parquet", ".json"} & {
-        suffix.lower() for suffix in out.suffixes[-2:]
-    } and ".swf" not in out.suffixes:
-        raise CoralQError(f"{out}: convert writes only SWF. Name the file .swf or .swf.gz.")
+    check_swf_name(out)
     check_output(out, log)
     workload = reader.read(log)
     write_swf(workload, out, anonymise=anonymise)

@@ -17,14 +17,20 @@ def demo(
 
     Example: coralq demo
     """
+    from concurrent.futures import ThreadPoolExecutor
+
+    from coralq_backfill_sim import replay
     from coralq_cli.comparison import compare, print_comparison, standard_runs
     from coralq_cli.estimators import Estimators
     from coralq_cli.private_daemon import private_daemon
     from coralq_workloads import synthetic_log
 
     warn("Starting a private daemon. The first run also compiles the kernels, which takes half a minute.")
-    with private_daemon() as address:
-        comparison = compare(synthetic_log(jobs, seed=seed), standard_runs(), Estimators(server=address))
+    workload = synthetic_log(jobs, seed=seed)
+    with ThreadPoolExecutor(1) as pool:
+        pool.submit(replay, workload)  # Compiles the simulator while the daemon compiles the estimator.
+        with private_daemon() as address:
+            comparison = compare(workload, standard_runs(), Estimators(server=address))
     if as_json:
         print_json(comparison.summary())
     else:

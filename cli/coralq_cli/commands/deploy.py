@@ -1,5 +1,6 @@
 """`coralq deploy`."""
 
+import tomllib
 from enum import StrEnum
 from pathlib import Path
 from typing import Annotated
@@ -7,7 +8,7 @@ from typing import Annotated
 import typer
 
 from coralq_cli.options import Json
-from coralq_cli.output import print_json, say
+from coralq_cli.output import print_json, say, warn
 
 
 class Scheduler(StrEnum):
@@ -38,6 +39,9 @@ def deploy(
     from coralq_deploy.install import write_files
 
     written, kept = write_files(folder, scheduler.value, run_folder, slurm_conf)
+    settings = folder.absolute() / "coralq.toml"
+    if settings in kept and not _names(settings, scheduler):
+        warn(f'{settings} lacks scheduler = "{scheduler}". Correct it and the unit, or remove them.')
     if as_json:
         print_json({"written": list(map(str, written)), "kept": list(map(str, kept))})
         return
@@ -45,3 +49,10 @@ def deploy(
         for path in paths:
             say(f"{verb} {path}")
     say(f"Read {folder / 'coralq.toml'}, then: systemctl enable --now {folder.absolute() / 'coralq.service'}")
+
+
+def _names(settings: Path, scheduler: Scheduler) -> bool:
+    try:
+        return tomllib.loads(settings.read_text(encoding="utf-8-sig")).get("scheduler") == scheduler
+    except (OSError, ValueError):
+        return False

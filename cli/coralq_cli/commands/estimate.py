@@ -36,6 +36,7 @@ def estimate(
     say(f"{answer.quantile:.0%} of such jobs end within {duration(answer.upper_s)}.")
     if answer.similar_jobs:
         latest = ", ".join(map(duration, answer.similar_runtimes_s))
-        say(f"This user had {answer.similar_jobs:,} jobs of this request and size. The latest ran {latest}.")
+        jobs = f"{answer.similar_jobs:,} job{'s' * (answer.similar_jobs != 1)}"
+        say(f"This user had {jobs} of this request and size. The latest ran {latest}.")
     else:
         say("The daemon knows no finished job of this user with this request and size.")

@@ -7,6 +7,8 @@ import typer
 
 from coralq_cli.options import Json
 from coralq_cli.output import print_json, say
+from coralq_workloads.files import check_writable
+from coralq_workloads.swf_format import check_swf_name
 
 
 def generate(
@@ -18,12 +20,14 @@ def generate(
     seed: Annotated[int, typer.Option(min=0, help="The same seed gives the same log.")] = 0,
     as_json: Json = False,
 ) -> None:
-    """Write a synthetic job log.
+    """Write a synthetic job log in the Standard Workload Format, to try the other commands on.
 
     Example: coralq generate site.swf --jobs 20000
     """
     from coralq_workloads import synthetic_log, write_swf
 
+    check_swf_name(out)
+    check_writable(out)
     write_swf(synthetic_log(jobs, processors=processors, users=users, load=load, seed=seed), out)
     if as_json:
         print_json({"log": str(out), "jobs": jobs, "synthetic": True})

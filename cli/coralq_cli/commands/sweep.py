@@ -8,6 +8,7 @@ import typer
 from coralq_cli.options import Json
 from coralq_cli.output import print_json, progress_bar, say, warn
 from coralq_workloads.errors import CoralQError
+from coralq_workloads.files import write_csv
 
 
 def sweep(
@@ -61,8 +62,6 @@ def sweep(
             runners.run_locally(waiting, jobs, lambda n: show(reused + n, len(cells)))
 
     import pandas as pd
-
-    from coralq_backfill_sim.schedule import write_csv
 
     rows, table = rows_of(cells), out / "results.csv"
     write_csv(pd.DataFrame(rows), table)

@@ -1,13 +1,12 @@
 """`coralq train`."""
 
-import os
 from dataclasses import asdict, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from coralq_cli.extras import require_extra
+from coralq_cli.extras import prepare_training
 from coralq_cli.log_options import LogReader, reads_logs
 from coralq_cli.options import CentreWeight, CoralWeight, Json, Steps, given, pairs
 from coralq_cli.output import duration, print_json, print_table, progress_bar, say
@@ -56,9 +55,7 @@ def train(
         raise CoralQError(
             f"--{next(iter(recipe)).replace('_', '-')} is for a new model. Give LOGs to train on."
         )
-    require_extra("train", "torch", "onnx", "onnxscript")
-    # The batches are too small to gain from threads, whose spinning is very slow on a busy machine.
-    os.environ.setdefault("OMP_NUM_THREADS", "1")
+    prepare_training("onnx", "onnxscript")
     from coralq_predictor import Model, training
 
     def credited(log: "Workload") -> "Workload":

@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from coralq_cli.extras import require_extra
+from coralq_cli.extras import prepare_training
 from coralq_cli.log_options import LogReader, reads_logs
 from coralq_cli.options import CentreWeight, CoralWeight, Json, Steps, given
 from coralq_cli.output import print_json, progress_bar, warn
@@ -48,7 +48,7 @@ def transfer(
         raise CoralQError("Give at least two logs: one to train on, and one to score on.")
     if tsne:
         check_writable(tsne)
-    require_extra("train", "torch", "sklearn", "xgboost")
+    prepare_training("sklearn", "xgboost")
     from coralq_cli.estimators import check_names
     from coralq_cli.transfer_table import print_transfer, transfer_summary
     from coralq_predictor.training import Settings

@@ -36,7 +36,7 @@ def undo(
     if as_json:
         print_json({"undone_jobs": undone, "failed_jobs": len(writer.failures), "daemon_paused": paused})
     else:
-        say(f"Undid CoralQ's changes to {undone:,} jobs.")
+        say(f"Undid CoralQ's changes to {undone:,} job{'s' * (undone != 1)}.")
     if writer.failures:
         raise CoralQError(
             f"{len(writer.failures):,} jobs could not be changed. Run this as root or SlurmUser."

@@ -7,11 +7,13 @@ import numpy as np
 from matplotlib import colormaps
 from matplotlib.figure import Figure
 
-from coralq_cli.coflow.comparison import Comparison, bins_table, describe_trace
+from coralq_cli.coflow.comparison import Comparison
+from coralq_cli.coflow.trace_facts import bins_table, describe_trace
 from coralq_cli.reports.page import image_uri, write_page
 from coralq_emulation.policies import POLICY_NAMES
 from coralq_emulation.results import Run
 from coralq_emulation.thresholds import THRESHOLDS
+from coralq_emulation.traces.model import Trace
 from coralq_emulation.units import MB
 
 # The Okabe-Ito palette, which colour-blind readers can tell apart.
@@ -21,9 +23,6 @@ _CONTROLS = {"fair": "per-flow fairness", "aalo": "Aalo", "static": "fixed thres
 
 
 def write_report(path: Path, comparison: Comparison) -> None:
-    with_queues = [run for run in comparison.runs if run.threshold_changes]
-    arrivals_s = np.array([coflow.arrival_s for coflow in comparison.trace.coflows])
-    end_s = max(float((arrivals_s + run.cct_s).max()) for run in comparison.runs)
     write_page(
         path,
         "coflow.html",
@@ -33,7 +32,7 @@ def write_report(path: Path, comparison: Comparison) -> None:
         bins=bins_table(comparison.trace),
         bars=image_uri(_normalised_figure(comparison)) if len(comparison.runs) > 1 else None,
         distribution=image_uri(distribution_figure(comparison.runs)),
-        thresholds=image_uri(thresholds_figure(with_queues, end_s)) if with_queues else None,
+        thresholds=thresholds_image(comparison.trace, comparison.runs),
     )
 
 
@@ -83,7 +82,15 @@ def distribution_figure(runs: Sequence[Run]) -> Figure:
     return figure
 
 
-def thresholds_figure(runs: Sequence[Run], end_s: float) -> Figure:
+def thresholds_image(trace: Trace, runs: Sequence[Run]) -> str | None:
+    """The thresholds over time, if any of the runs had queues."""
+    with_queues = [run for run in runs if run.threshold_changes]
+    arrivals_s = np.array([coflow.arrival_s for coflow in trace.coflows])
+    end_s = max(float((arrivals_s + run.cct_s).max()) for run in runs)
+    return image_uri(_thresholds_figure(with_queues, end_s)) if with_queues else None
+
+
+def _thresholds_figure(runs: Sequence[Run], end_s: float) -> Figure:
     """One panel for each run, with a line for each threshold. A run that changes them gets more room."""
     figure = Figure(figsize=(10, 4), layout="constrained")
     widths = [4 if len(run.threshold_changes) > 1 else 1 for run in runs]

@@ -5,15 +5,17 @@ import io
 from pathlib import Path
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
+from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.figure import Figure
 
 from coralq_workloads.files import atomic_path
 
 
 def image_uri(figure: Figure) -> str:
-    """Return the figure as a `data:` address for an <img>."""
+    """Return a figure with a constrained layout as a `data:` address for an <img>."""
     picture = io.BytesIO()
-    figure.savefig(picture, format="png", dpi=130, bbox_inches="tight", metadata={"Software": None})
+    figure.set_dpi(130)
+    FigureCanvasAgg(figure).print_png(picture, metadata={"Software": None})  # `savefig` would draw it twice.
     return "data:image/png;base64," + base64.b64encode(picture.getvalue()).decode()
 
 

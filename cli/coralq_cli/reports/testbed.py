@@ -8,7 +8,7 @@ from matplotlib import colormaps
 from matplotlib.figure import Figure
 
 from coralq_cli.coflow.emulate_results import Results, mean_cct_s, middle_run
-from coralq_cli.reports.coflow import COLOURS, distribution_figure, thresholds_figure
+from coralq_cli.reports.coflow import COLOURS, distribution_figure, thresholds_image
 from coralq_cli.reports.page import image_uri, write_page
 from coralq_emulation.testbed.experiment import Series
 from coralq_emulation.testbed.session import Measurement
@@ -18,9 +18,6 @@ from coralq_emulation.units import MB
 
 def write_report(path: Path, results: Results) -> None:
     runs = [middle_run(series) for series in results.measured]
-    with_queues = [run for run in runs if run.threshold_changes]
-    arrivals_s = np.array([coflow.arrival_s for coflow in results.scaling.trace.coflows])
-    end_s = max(float((arrivals_s + run.cct_s).max()) for run in runs)
     means = ", ".join(f"{mean_cct_s(series):.3f} s under {series.policy.name}" for series in results.measured)
     write_page(
         path,
@@ -30,7 +27,7 @@ def write_report(path: Path, results: Results) -> None:
         comparison=image_uri(_comparison_figure(results.measured)),
         distribution=image_uri(distribution_figure(runs)),
         bands=image_uri(_bands_figure(runs)),
-        thresholds=image_uri(thresholds_figure(with_queues, end_s)) if with_queues else None,
+        thresholds=thresholds_image(results.scaling.trace, runs),
     )
 
 

@@ -18,6 +18,7 @@ from coralq_workloads.errors import CoralQError
 Names = Annotated[list[str], Field(min_length=1)]
 Seeds = Annotated[list[Annotated[int, Field(ge=0)]], Field(min_length=1)]
 Value = bool | int | float | str
+Axis = Value | Annotated[list[Value], Field(min_length=1)]
 Draft = tuple[dict[str, Any], list[list[str]], Sequence[str]]  # A cell's labels, commands and input files.
 
 # The grid sets these itself, or every cell would write the same file.
@@ -29,17 +30,26 @@ class _Table(BaseModel):
 
 
 class _Section(_Table):
-    options: dict[str, Value | Annotated[list[Value], Field(min_length=1)]] = {}
+    options: dict[str, Axis | dict[str, Axis]] = {}
 
     def _flag_sets(self) -> Iterator[tuple[dict[str, Value], list[str]]]:
         """Each combination of the options, as labels and as flags. A list is one more axis of the grid."""
-        axes = [values if isinstance(values, list) else [values] for values in self.options.values()]
-        for values in product(*axes):
-            chosen = dict(zip(self.options, values, strict=True))
-            yield chosen, [_flag(name.replace("_", "-"), value) for name, value in chosen.items()]
+        axes: dict[str, list[Value]] = {}
+        for name, given in self.options.items():
+            parts = (
+                {f"{name}.{key}": given[key] for key in given} if isinstance(given, dict) else {name: given}
+            )
+            axes |= {label: each if isinstance(each, list) else [each] for label, each in parts.items()}
+        for values in product(*axes.values()):
+            chosen = dict(zip(axes, values, strict=True))
+            yield chosen, [_flag(label, value) for label, value in chosen.items()]
 
 
-def _flag(name: str, value: Value) -> str:
+def _flag(label: str, value: Value) -> str:
+    name, _, key = label.partition(".")
+    name = name.replace("_", "-")
+    if key:
+        return f"--{name}={key}={value}"
     return f"--{'no-' * (not value)}{name}" if isinstance(value, bool) else f"--{name}={value}"
 
 

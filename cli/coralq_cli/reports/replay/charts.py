@@ -47,16 +47,19 @@ def draw_all(study: Study, groups: Sequence[Groups]) -> dict[str, Any]:
     """`data:` addresses by name. A chart that spans the page comes twice: wide, and narrow for phones."""
     with mpl.rc_context(STYLE):
         widths = (WIDE_IN, NARROW_IN)
-        return {
+        drawn: dict[str, Any] = {
             "requests": image_uri(_requests(study)),
             "used": image_uri(_used(study)),
-            "policies": [image_uri(_policies(study, width)) for width in widths],
             "groups": [image_uri(_waits(each)) for each in groups],
-            "moves": image_uri(_moves(study)),
-            "load": [image_uri(timelines.load(study, width)) for width in widths],
-            "gantt": [image_uri(timelines.gantt(study, width)) for width in widths],
-            "recorded": image_uri(_recorded(study)),
+            "load": [image_uri(figure) for figure in timelines.load(study, widths)],
+            "gantt": [image_uri(figure) for figure in timelines.gantt(study, widths)],
         }
+        if study.subject != BASELINE:
+            drawn["policies"] = [image_uri(_policies(study, width)) for width in widths]
+            drawn["moves"] = image_uri(_moves(study))
+        if study.workload.jobs["wait_s"].notna().any():
+            drawn["recorded"] = image_uri(_recorded(study))
+        return drawn
 
 
 def _half_page() -> tuple[Figure, Axes]:
@@ -100,7 +103,7 @@ def _used(study: Study) -> Figure:
 
 
 def _policies(study: Study, width_in: float) -> Figure:
-    runs = [run for run in study.metrics if run != BASELINE] or [BASELINE]
+    runs = [run for run in study.metrics if run != BASELINE]
     rows = 1 if width_in == WIDE_IN else 2
     figure = Figure(figsize=(width_in, rows * (0.9 + 0.28 * len(runs))), layout="constrained")
     panels = figure.subplots(rows, len(FIGURES) // rows, sharey=True, squeeze=False).ravel()
@@ -160,9 +163,9 @@ def _recorded(study: Study) -> Figure:
     recorded_s = study.workload.jobs["wait_s"].to_numpy()
     known = ~np.isnan(recorded_s)
     curves = [("recorded", RECORDED, recorded_s), (BASELINE.label, GREY, study.schedules[BASELINE].wait_s)]
-    limits_s = np.geomspace(1, max(100, *(wait_s[known].max(initial=0) for *_, wait_s in curves)), 200)
+    limits_s = np.geomspace(1, max(100, *(wait_s[known].max() for *_, wait_s in curves)), 200)
     for label, shade, wait_s in curves:
-        within = np.searchsorted(np.sort(wait_s[known]), limits_s, side="right") / max(known.sum(), 1)
+        within = np.searchsorted(np.sort(wait_s[known]), limits_s, side="right") / known.sum()
         axes.plot(limits_s, within, color=shade, label=label, linewidth=2)
     axes.set(xscale="log", ylim=(0, 1.02), xlabel="Wait", ylabel="Jobs that waited no longer")
     _durations_on(axes.xaxis)

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 
 from coralq_cli.comparison import BASELINE, Run
 from coralq_cli.output import duration
@@ -163,7 +164,7 @@ def waits_by_group(study: Study) -> list[Groups]:
     ]
 
 
-def _groups(study: Study, title: str, labels: list[str], group: np.typing.NDArray[np.int64]) -> Groups:
+def _groups(study: Study, title: str, labels: list[str], group: NDArray[np.int64]) -> Groups:
     present = np.unique(group).tolist()
     return Groups(
         title,

@@ -10,6 +10,7 @@ HALF = (4.8, 3.3)
 STYLE: dict[Any, Any] = {
     "font.size": 9.5,
     "axes.titlesize": "medium",
+    "axes.titley": 1.0,  # Finding a title's place by itself is slow.
     "axes.spines.top": False,
     "axes.spines.right": False,
     "axes.edgecolor": GREY,

@@ -1,5 +1,8 @@
 """The charts that run along the log's time."""
 
+from collections.abc import Iterator, Sequence
+from typing import Any
+
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.cm import ScalarMappable
@@ -35,52 +38,65 @@ def mean_level(begin_s: Floats, end_s: Floats, weights: Floats, edges_s: Floats)
     return np.asarray(np.diff(np.interp(edges_s, times_s[order], area)) / np.diff(edges_s))
 
 
-def load(study: Study, width_in: float) -> Figure:
-    workload, figure = study.workload, Figure(figsize=(width_in, 4.2), layout="constrained")
-    used, queued = figure.subplots(2, sharex=True)
-    edges_s = _edges_s(study)
+def load(study: Study, widths_in: Sequence[float]) -> Iterator[Figure]:
+    """Utilisation above the queue's length, in a figure of each width."""
+    workload, edges_s = study.workload, _edges_s(study)
     size = workload.jobs["processors"].to_numpy(float) / (workload.processors or 1)
-    days = _time_axis(queued, workload, edges_s, width_in)
-    for run, schedule in study.pair.items():
-        look = {"color": colour(run), "linewidth": 2.4 if run == BASELINE else 1.1, "baseline": None}
-        used.stairs(
-            mean_level(schedule.start_s, schedule.end_s, size, edges_s), days, label=run.label, **look
-        )
-        queued.stairs(_queue(schedule, edges_s), days, **look)
-    used.set(ylim=(0, 1.03), ylabel="Utilisation")
-    used.yaxis.set_major_formatter(PercentFormatter(1))
-    queued.set(ylim=(0, None), ylabel="Jobs waiting")
-    figure.legend(loc="outside upper center", ncols=2)
-    return figure
+    levels = {
+        run: (mean_level(schedule.start_s, schedule.end_s, size, edges_s), _queue(schedule, edges_s))
+        for run, schedule in study.pair.items()
+    }
+    for width_in in widths_in:
+        figure = Figure(figsize=(width_in, 4.2), layout="constrained")
+        used, queued = figure.subplots(2, sharex=True)
+        days = _time_axis(queued, workload, edges_s, width_in)
+        for run, (utilisation, queue) in levels.items():
+            look = {"color": colour(run), "linewidth": 2.4 if run == BASELINE else 1.1, "baseline": None}
+            used.stairs(utilisation, days, label=run.label, **look)
+            queued.stairs(queue, days, **look)
+        used.set(ylim=(0, 1.03), ylabel="Utilisation")
+        used.yaxis.set_major_formatter(PercentFormatter(1))
+        queued.set(ylim=(0, None), ylabel="Jobs waiting")
+        figure.legend(loc="outside upper center", ncols=2)
+        yield figure
 
 
-def gantt(study: Study, width_in: float) -> Figure:
-    workload, stretch_s = study.workload, busy_stretch_s(study)
-    figure = Figure(figsize=(width_in, 1 + 2.1 * len(study.pair)), layout="constrained")
-    panels = figure.subplots(len(study.pair), sharex=True, squeeze=False).ravel()
-    days = _time_axis(panels[-1], workload, stretch_s, width_in)
-    shades = ScalarMappable(BoundaryNorm(list(_WAITS_S), _WAIT_COLOURS.N, extend="max"), _WAIT_COLOURS)
-    for axes, (run, schedule) in zip(panels, study.pair.items(), strict=True):
-        rows = np.flatnonzero((schedule.end_s > stretch_s[0]) & (schedule.start_s < stretch_s[1]))
-        left, right = (np.interp(times_s, stretch_s, days) for times_s in (schedule.start_s, schedule.end_s))
-        pieces = [(row, low, end) for row, ranges in place(schedule, rows) for low, end in ranges]
-        boxes = [
-            [(left[row], low), (right[row], low), (right[row], end), (left[row], end)]
-            for row, low, end in pieces
-        ]
-        fills = shades.to_rgba(schedule.wait_s[[row for row, *_ in pieces]])
-        # Outlines would hide the jobs of a machine that runs thousands at once.
-        outline = 0.2 if len(pieces) < 5000 else 0
-        axes.add_collection(PolyCollection(boxes, facecolors=fills, edgecolors="#33414e", linewidths=outline))
-        axes.set(xlim=days, ylim=(0, workload.processors), title=run.label)
-        axes.set_ylabel(workload.unit[0].upper() + workload.unit[1:])
-    place_of_key = "right" if width_in == WIDE_IN else "bottom"
-    key = figure.colorbar(shades, ax=panels, location=place_of_key, label="The job's wait", aspect=30)
-    key.set_ticks(list(_WAITS_S), labels=list(_WAITS_S.values()))
-    return figure
+def gantt(study: Study, widths_in: Sequence[float]) -> Iterator[Figure]:
+    """A busy stretch under the baseline and the subject, in a figure of each width."""
+    workload, stretch_s = study.workload, _busy_stretch_s(study)
+    pieces = {run: _pieces(schedule, stretch_s) for run, schedule in study.pair.items()}
+    for width_in in widths_in:
+        figure = Figure(figsize=(width_in, 1 + 2.1 * len(study.pair)), layout="constrained")
+        panels = figure.subplots(len(study.pair), sharex=True, squeeze=False).ravel()
+        days = _time_axis(panels[-1], workload, stretch_s, width_in)
+        shades = ScalarMappable(BoundaryNorm(list(_WAITS_S), _WAIT_COLOURS.N, extend="max"), _WAIT_COLOURS)
+        for axes, (run, schedule) in zip(panels, study.pair.items(), strict=True):
+            rows, low, high = pieces[run]
+            left, right = (np.interp(at[rows], stretch_s, days) for at in (schedule.start_s, schedule.end_s))
+            corners: Any = np.transpose([(left, right, right, left), (low, low, high, high)])
+            boxes = PolyCollection(
+                corners,
+                facecolors=shades.to_rgba(schedule.wait_s[rows]),
+                edgecolors="#33414e",
+                linewidths=0.2 if len(rows) < 5000 else 0,  # Outlines would hide thousands of small jobs.
+            )
+            axes.add_collection(boxes, autolim=False)
+            axes.set(xlim=days, ylim=(0, workload.processors), title=run.label)
+            axes.set_ylabel(workload.unit[0].upper() + workload.unit[1:])
+        place_of_key = "right" if width_in == WIDE_IN else "bottom"
+        key = figure.colorbar(shades, ax=panels, location=place_of_key, label="The job's wait", aspect=30)
+        key.set_ticks(list(_WAITS_S), labels=list(_WAITS_S.values()))
+        yield figure
 
 
-def busy_stretch_s(study: Study) -> Floats:
+def _pieces(schedule: Schedule, stretch_s: Floats) -> NDArray[np.int64]:
+    """Three rows, with a column for each box: its job, its first processor and the one after its last."""
+    rows = np.flatnonzero((schedule.end_s > stretch_s[0]) & (schedule.start_s < stretch_s[1]))
+    pieces = [(row, low, end) for row, ranges in place(schedule, rows) for low, end in ranges]
+    return np.array(pieces, np.int64).reshape(-1, 3).T
+
+
+def _busy_stretch_s(study: Study) -> Floats:
     """From where the baseline's queue is longest, for as long as a chart can show its jobs."""
     baseline, edges_s = study.schedules[BASELINE], _edges_s(study)
     busiest = np.argmax(_queue(baseline, edges_s))

@@ -1,0 +1,26 @@
+"""Tables that both the terminal and the HTML reports show."""
+
+from collections.abc import Iterable
+from typing import NamedTuple
+
+from coralq_cli.output import print_table, say
+
+_UNITS = ("B", "kB", "MB", "GB", "TB", "PB")
+
+
+class Table(NamedTuple):
+    headers: list[str]
+    rows: list[list[str]]
+
+
+def print_tables(tables: Iterable[Table]) -> None:
+    """Print those that have rows, each followed by an empty line."""
+    for table in tables:
+        if table.rows:
+            print_table(*table)
+            say("")
+
+
+def format_size(size_bytes: float) -> str:
+    power = next((power for power in range(len(_UNITS)) if size_bytes < 999.5 * 1024**power), len(_UNITS) - 1)
+    return f"{size_bytes / 1024**power:.3g} {_UNITS[power]}"
