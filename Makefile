@@ -29,13 +29,9 @@ model: dev  ## Rebuild the shipped runtime model from the six benchmark logs.
 	$(BIN)/coralq train --out predictor/coralq_predictor/shipped $(addprefix $(CORALQ_DATA)/,$(TRAINING_LOGS))
 
 figures: export CORALQ_DATA := $(CORALQ_DATA)
-figures: dev  ## Print the tables of the docs anew. Takes about an hour and a half, and needs what CI installs.
+figures: dev  ## Measure every table and picture of the docs anew. Needs what CI installs, and about two hours.
 	$(INSTALL) '.[benchmark]'
-	$(BIN)/coralq transfer --steps 1000 --tsne docs/images/bottleneck.png \
-		$(addprefix $(CORALQ_DATA)/,$(wordlist 1,3,$(TRAINING_LOGS)))
-	for script in unseen_sites.py replay_speed.py costs.py read_logs.py 'coflow_policies.py facebook' \
-		'coflow_policies.py unseen' coflow_speed.py testbed_policies.py testbed.py \
-		daemon_calls.py daemon_history.py hook_sbatch.py; do $(BIN)/python benchmarks/$$script || exit; done
+	$(BIN)/python benchmarks/figures.py $(ONLY)
 
 dev: $(VENV)/.development
 

@@ -1,60 +1,80 @@
-"""The simulator's CPU time under Aalo, against the plain-Python reference on the first coflows of FB2010."""
+"""The CPU time of the coflow simulator, of its command and of the Gymnasium environment, on FB2010."""
 
-import argparse
-import signal
-import time
+import os
+import statistics
+import tempfile
 from functools import partial
+from unittest import mock
+
+import numpy as np
 
 from coflow_common import facebook_path
 from coflow_reference import reference_ccts
-from common import cpu_seconds, markdown
-from coralq_emulation import Fabric, Trace, named_policy, read_trace, simulate
-from coralq_emulation.thresholds import AALO_THRESHOLDS_BYTES
+from common import cost_of, cpu_seconds, markdown
+from coralq_emulation import CoflowEnv, Fabric, Trace, named_policy, read_trace, simulate
+from coralq_emulation.fabric import FABRIC_MODELS, LEARNING_SLACK
+from coralq_emulation.policies import POLICY_NAMES, SHIPPED
+from coralq_emulation.thresholds import AALO_THRESHOLDS_BYTES, THRESHOLDS
+from coralq_emulation.tuned import load_tuned
+
+REFERENCE_COFLOWS = 11  # The next one has 20,286 flows, on which the reference takes over a minute.
 
 
-def time_reference(trace: Trace, limit_s: float) -> tuple[float, float] | None:
-    """Return its CPU time and its mean CCT, or None if it runs over the limit."""
+def against_reference(whole: Trace) -> None:
+    part, aalo, exact = (
+        Trace(whole.ports, whole.coflows[:REFERENCE_COFLOWS]),
+        named_policy("aalo"),
+        Fabric(slack=0),
+    )
+    reference = partial(reference_ccts, part, "sent", exact.link_bytes_per_s, AALO_THRESHOLDS_BYTES)
+    reference_s, mean_cct_s = cpu_seconds(reference), statistics.mean(reference())
+    rows = [["plain Python", str(REFERENCE_COFLOWS), f"{mean_cct_s:.3f}", f"{reference_s * 1000:,.1f}", "1×"]]
+    for name, trace, fabric in (
+        ("`physical`, `--slack 0`", part, exact),
+        ("`physical`, `--slack 0`", whole, exact),
+        ("`physical`", whole, Fabric()),
+    ):
+        run = partial(simulate, trace, aalo, fabric)
+        mean_cct_s, seconds = run().mean_cct_s, cpu_seconds(run, 3 if trace is part else 1)
+        speed = f"{reference_s / seconds:,.0f}×" if trace is part else ""
+        rows.append([name, str(len(trace.coflows)), f"{mean_cct_s:.3f}", f"{seconds * 1000:,.1f}", speed])
+    markdown(["Simulator of `aalo`", "Coflows", "Mean CCT (s)", "CPU (ms)", "Speed"], rows)
 
-    def give_up(*_: object) -> None:
-        raise TimeoutError
 
-    signal.signal(signal.SIGPROF, give_up)
-    signal.setitimer(signal.ITIMER_PROF, limit_s)
-    start = time.process_time()
-    try:
-        ccts_s = reference_ccts(trace, "sent", Fabric().link_bytes_per_s, AALO_THRESHOLDS_BYTES)
-    except TimeoutError:
-        return None
-    finally:
-        signal.setitimer(signal.ITIMER_PROF, 0)
-    return time.process_time() - start, sum(ccts_s) / len(ccts_s)
+def episode_step_s(trace: Trace, model: str) -> float:
+    """The mean step of an episode as training runs it, with its share of the reset."""
+    centre = load_tuned(SHIPPED / "static.json").thresholds_bytes
+    environment = CoflowEnv(trace, Fabric(model, slack=LEARNING_SLACK), reward="regret", centre_bytes=centre)
+
+    def episode() -> int:
+        environment.reset()
+        steps = 1
+        while not environment.step(np.zeros(THRESHOLDS, dtype=np.float32))[2]:
+            steps += 1
+        return steps
+
+    return cpu_seconds(episode) / episode()
+
+
+def costs(trace: Trace, model: str) -> dict[str, str]:
+    column = {}
+    for name in POLICY_NAMES:
+        seconds = cpu_seconds(partial(simulate, trace, named_policy(name), Fabric(model)), repeats=2)
+        column[f"A run of `{name}`"] = f"{seconds:.2f} s"
+    command = ("-m", "coralq_cli", "coflow", "simulate", str(facebook_path()), "--fabric", model)
+    with tempfile.TemporaryDirectory() as cache, mock.patch.dict(os.environ, NUMBA_CACHE_DIR=cache):
+        column["`coralq coflow simulate`, the first time"] = f"{cost_of(*command)[0]:.1f} s"
+        column["`coralq coflow simulate`, after that"] = f"{cost_of(*command)[0]:.1f} s"
+    column["A step of `CoflowEnv`, as in training"] = f"{episode_step_s(trace, model) * 1000:.2f} ms"
+    return column
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--seconds", type=float, default=60, help="the reference's CPU limit for one slice")
-    limit_s = parser.parse_args().seconds
-    whole, aalo = read_trace(facebook_path()), named_policy("aalo")
-
-    largest = None
-    for count in range(1, len(whole.coflows) + 1):
-        trace = Trace(whole.ports, whole.coflows[:count])
-        if (measured := time_reference(trace, limit_s)) is None:
-            break
-        largest = (trace, *measured)
-    if largest is None:
-        parser.error("the reference finished no slice; give it more --seconds")
-    trace, reference_s, mean_cct_s = largest
-
-    rows = [["plain Python", str(len(trace.coflows)), f"{mean_cct_s:.4f}", f"{reference_s:.3g}", "1×"]]
-    exact = Fabric(slack=0)
-    for part, fabric in ((trace, exact), *((whole, each) for each in (exact, Fabric(), Fabric("coflowsim")))):
-        run = partial(simulate, part, aalo, fabric)
-        mean_cct_s, seconds = run().mean_cct_s, cpu_seconds(run)
-        ratio = f"{reference_s / seconds:,.0f}×" if part is trace else ""
-        name = f"{fabric.model}, slack {fabric.slack:g}"
-        rows.append([name, str(len(part.coflows)), f"{mean_cct_s:.4f}", f"{seconds:.3g}", ratio])
-    markdown(["Simulator", "Coflows", "Mean CCT (s)", "CPU (s)", "Speed"], rows)
+    trace = read_trace(facebook_path())
+    columns = [costs(trace, model) for model in FABRIC_MODELS]
+    rows = [[work, *(column[work] for column in columns)] for work in columns[0]]
+    markdown(["CPU time on FB2010", *(f"`{model}`" for model in FABRIC_MODELS)], rows)
+    against_reference(trace)
 
 
 if __name__ == "__main__":

@@ -1,4 +1,4 @@
-"""What whole commands cost: start-up, a replay of ten times the jobs, and adapting to 100,000 jobs.
+"""What whole commands cost: start-up, a replay of ten times the jobs and of a large log, and adapting.
 
     python benchmarks/costs.py
 
@@ -35,8 +35,14 @@ def main() -> None:
         small = min(cost_of(*_CORALQ, "replay", logs[10_000]) for _ in range(2))  # The first may compile.
         large = cost_of(*_CORALQ, "replay", logs[100_000])
         compare("`replay`, 100,000 jobs", large, "10,000 jobs", small)
+        compare(
+            "`replay`, CEA-Curie",
+            cost_of(*_CORALQ, "replay", str(log_path("CEA-Curie"))),
+            "10,000 jobs",
+            small,
+        )
         adapting = cost_of(*_CORALQ, "train", "--target", logs[100_000], "--out", str(Path(folder, "model")))
-        compare("`train --target`, 100,000 jobs", adapting, "`replay` on them", large)
+        compare("`train --target`, 100,000 jobs", adapting, "`replay`, 100,000 jobs", large)
     markdown(["Command", "CPU (s)", "Memory (MB)", "Baseline", "CPU ÷ its", "Memory ÷ its"], rows)
 
 

@@ -1,6 +1,6 @@
-"""An estimate's round trip against an empty gRPC call, and 32 clients at once.
+"""An estimate's round trip against an empty gRPC call, a replay through the daemon, and 32 clients at once.
 
-python benchmarks/daemon_calls.py [--round-trips]
+python benchmarks/daemon_calls.py
 """
 
 import multiprocessing
@@ -17,13 +17,15 @@ import grpc
 import numpy as np
 
 from common import markdown
+from coralq_backfill_sim import replay
 from coralq_cli.private_daemon import private_daemon
+from coralq_predictor import Dcoral
 from coralq_proto import Client, DaemonError, Job
 from coralq_proto.channel import open_channel
 from coralq_proto.messages import job_message
 from coralq_proto.v1 import runtime_pb2 as pb
 from coralq_proto.v1.runtime_pb2_grpc import RuntimeServiceStub
-from coralq_workloads import synthetic_log
+from coralq_workloads import Workload, synthetic_log
 from coralq_workloads.timeline import recorded_events
 
 ROUND_TRIPS, CLIENTS, CALLS = 5000, 32, 100_000
@@ -73,6 +75,19 @@ def round_trips(callers: dict[str, Callable[[int], object]]) -> None:
     markdown(["Call", "Median (ms)", "99th percentile (ms)", "Median ÷ empty call's", "CPU (ms)"], rows)
 
 
+def replays(client: Client, log: Workload) -> None:
+    replay(synthetic_log(100), "easy", Dcoral())  # Loads the kernels.
+    rows, starts = [], []
+    with client.replay() as scope:
+        for place, estimator in (("In process", Dcoral()), ("In the daemon", scope)):
+            began, before_s = time.perf_counter(), cpu_of_family()
+            starts.append(replay(log, "easy", estimator).start_s)
+            rows.append([place, f"{time.perf_counter() - began:.1f}", f"{cpu_of_family() - before_s:.1f}"])
+    if not np.array_equal(starts[0], starts[1]):
+        sys.exit("The replay through the daemon gave another schedule.")
+    markdown(["Where the replay's estimator runs", "Time (s)", "CPU (s)"], rows)
+
+
 def crowd(address: str, jobs: list[Job]) -> None:
     def one_client(client_number: int) -> Counter[str]:
         errors: Counter[str] = Counter()
@@ -104,7 +119,8 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as folder, private_daemon("--state", folder) as address:
         bare_address, ready = f"unix:{folder}/bare.sock", processes.Event()
         processes.Process(target=serve_nothing, args=(bare_address, ready), daemon=True).start()
-        ready.wait()
+        if not ready.wait(120):
+            sys.exit("The bare server did not start.")
         with Client(address) as client, open_channel(address) as own, open_channel(bare_address) as bare:
             for events in recorded_events(log):
                 client.report(event for event in events if event.kind == "finished")
@@ -117,8 +133,8 @@ def main() -> None:
                     "`Client.estimate`": lambda n: client.estimate(jobs[n % len(jobs)]),
                 }
             )
-        if "--round-trips" not in sys.argv:
-            crowd(address, jobs)
+            replays(client, log)
+        crowd(address, jobs)
 
 
 if __name__ == "__main__":

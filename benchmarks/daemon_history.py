@@ -92,9 +92,13 @@ def main() -> None:
             first_ms = (time.perf_counter() - began) / USERS * 1000
             rows.append(["Killed, restarted, and asked about every user", f"{start_s:.1f}", peak_mb(pid)])
         store_mb = sum(file.stat().st_size for file in folder.iterdir()) / 1e6
+    if not same:
+        sys.exit("The answers after the restart differ from those before it.")
     markdown(["Daemon", "Start to first estimate (s)", "Peak memory (MB)"], rows)
-    print(f"It took {rate:,.0f} ends a second, and the store has {store_mb:.0f} MB.")
-    print(f"A user's first estimate after the restart took {first_ms:.1f} ms. Answers as before: {same}.")
+    markdown(
+        ["Ends recorded a second", "Store (MB)", "A user's first estimate after a restart (ms)"],
+        [[f"{rate:,.0f}", f"{store_mb:.0f}", f"{first_ms:.1f}"]],
+    )
 
 
 if __name__ == "__main__":

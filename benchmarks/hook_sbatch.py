@@ -11,13 +11,16 @@ import numpy as np
 
 from common import markdown
 from coralq_cli.private_daemon import private_daemon
-from coralq_deploy.cluster import Cluster, why_unavailable
+from coralq_deploy.cluster import Cluster, wait_for, why_unavailable
 from coralq_proto import Client, Job
 
-PAIRS = 500
+PAIRS = 1000
 
-# Only jobs named "hooked" go through CoralQ, so the two kinds can take turns on one controller.
+# Only jobs named "hooked" go through CoralQ, so the two kinds can take turns on one controller. The long
+# deadline makes a slow answer count as slow: with the usual one, the hook would skip the jobs after it.
 _SWITCH = """
+CORALQ = dofile("{folder}/coralq.lua")
+CORALQ.deadline_s = 2
 local with_coralq = slurm_job_submit
 function slurm_job_submit(job_desc, ...)
     return job_desc.name == "hooked" and with_coralq(job_desc, ...) or slurm.SUCCESS
@@ -38,10 +41,10 @@ print(json.dumps(times))
 
 def main() -> None:
     if reason := why_unavailable():
-        sys.exit(f"Skipped: {reason}.")
+        sys.exit(f"Cannot measure: {reason}.")
     with Cluster(hooks=True) as slurm:
         with (slurm.folder / "job_submit.lua").open("a") as script:
-            script.write(_SWITCH)
+            script.write(_SWITCH.format(folder=slurm.folder))
         slurm.reconfigure()
         settings = slurm.folder / "benchmark.toml"
         settings.write_text(
@@ -54,15 +57,17 @@ def main() -> None:
         ):
             history = (Job(job_id=f"old{n}", user="root", request_s=3600, processors=1) for n in range(1000))
             client.report(("finished", None, job, 100, "completed") for job in history)
+            wait_for(lambda: client.status().mode == "priority", "priority mode")
             times = json.loads(slurm.run(sys.executable, "-c", _TIMER, timeout_s=600).stdout)
             advised = slurm.run("squeue", "--name=hooked", "--Format=admin_comment:").stdout.count("factor=")
+    if advised != PAIRS:
+        sys.exit(f"Only {advised} of the {PAIRS} hooked jobs got a site factor.")
     plain = np.median(times["plain"])
     rows = [
-        [name, f"{np.median(ms):.2f}", f"{np.percentile(ms, 99):.2f}", f"{np.median(ms) / plain:.3f}"]
+        [name, f"{np.median(ms):.2f}", f"{np.percentile(ms, 99):.2f}", f"{np.median(ms) / plain:.2f}"]
         for name, ms in times.items()
     ]
     markdown(["sbatch", "Median (ms)", "99th percentile (ms)", "Median ÷ plain"], rows)
-    print(f"{advised} of the {PAIRS} hooked jobs got a site factor.")
 
 
 if __name__ == "__main__":

@@ -1,8 +1,8 @@
 """How fast large logs are read, beside pandas.read_csv on the same file, and in how much memory.
 
-    python benchmarks/read_logs.py [ROWS]
+    python benchmarks/read_logs.py
 
-Each reading runs in a process of its own. Times are CPU seconds after the imports, the least of three.
+Each reading runs in a process of its own. Times are CPU seconds after the imports, the least of five.
 """
 
 import multiprocessing
@@ -22,6 +22,7 @@ from coralq_workloads import Workload, read_log, write_swf
 from coralq_workloads.readers.parsed import SACCT_FIELDS
 
 T = TypeVar("T")
+ROWS, REPEATS = 1_000_000, 5
 PANDAS_OPTIONS: dict[str, dict[str, Any]] = {
     "SWF": {"sep": r"\s+", "comment": ";", "header": None},
     "sacct -P": {"sep": "|"},
@@ -98,11 +99,11 @@ def time_coralq(path: Path, rows: int) -> tuple[float, float]:
         sys.exit(f"{path}: only {jobs:,} of {rows:,} jobs are usable.")
     # getrusage would also count the process that started this one.
     peak_kb = int(re.findall(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())[0])
-    return cpu_seconds(lambda: read_log(path)), peak_kb / 1024
+    return cpu_seconds(lambda: read_log(path), REPEATS), peak_kb / 1024
 
 
 def time_pandas(path: Path, kind: str) -> float:
-    return cpu_seconds(lambda: pd.read_csv(path, **PANDAS_OPTIONS[kind]))
+    return cpu_seconds(lambda: pd.read_csv(path, **PANDAS_OPTIONS[kind]), REPEATS)
 
 
 def apart(work: Callable[..., T], *arguments: object) -> T:
@@ -110,22 +111,23 @@ def apart(work: Callable[..., T], *arguments: object) -> T:
         return process.submit(work, *arguments).result()
 
 
-def main(rows: int) -> None:
+def main() -> None:
     table = []
     with tempfile.TemporaryDirectory() as folder:
         small, large = Path(folder, "small"), Path(folder, "large")
         for kind in PANDAS_OPTIONS:
-            apart(write_log, kind, rows // 10, small)
-            apart(write_log, kind, rows, large)
-            small_s, _ = apart(time_coralq, small, rows // 10)
-            large_s, memory_mb = apart(time_coralq, large, rows)
+            print(f"Reading {kind}", file=sys.stderr)
+            apart(write_log, kind, ROWS // 10, small)
+            apart(write_log, kind, ROWS, large)
+            small_s, _ = apart(time_coralq, small, ROWS // 10)
+            large_s, memory_mb = apart(time_coralq, large, ROWS)
             pandas_s = apart(time_pandas, large, kind)
             figures = (large_s, pandas_s, large_s / pandas_s, large_s / small_s)
             size = f"{large.stat().st_size / 1e6:.0f}"
             table.append([kind, size, *(f"{figure:.2f}" for figure in figures), f"{memory_mb:.0f}"])
     headers = ["File (MB)", "CoralQ (s)", "pandas (s)", "÷ pandas", "÷ a tenth of the rows", "Memory (MB)"]
-    markdown([f"{rows:,} rows", *headers], table)
+    markdown(["A million rows", *headers], table)
 
 
 if __name__ == "__main__":
-    main(int(sys.argv[1]) if len(sys.argv) > 1 else 1_000_000)
+    main()

@@ -1,4 +1,4 @@
-"""Replay's speed beside AccaSim's EASY on KTH, and its memory on CEA-Curie.
+"""Replay's speed beside AccaSim's EASY on KTH, and on CEA-Curie, whose queues are long.
 
     pip install -e '.[benchmark]' && python benchmarks/replay_speed.py
 
@@ -16,11 +16,13 @@ from pathlib import Path
 
 import pandas as pd
 
-from common import cost_of, cpu_seconds, load, log_path, markdown
+from common import cpu_seconds, load, markdown
 from coralq_backfill_sim import replay
 from coralq_predictor import Dcoral, Model
 from coralq_workloads import Workload
 from coralq_workloads.swf_format import FIELDS
+
+_RUNS = (("easy", "request"), ("conservative", "request"), ("easy", "dcoral"), ("boost", "dcoral"))
 
 
 def accasim_seconds(workload: Workload) -> float:
@@ -56,22 +58,20 @@ def accasim_seconds(workload: Workload) -> float:
 
 
 def main() -> None:
-    # First, because a child's peak starts from the size of its parent.
-    _, libraries = cost_of("-c", "import numba, onnxruntime, pandas")
-    _, curie = cost_of("-m", "coralq_cli", "replay", str(log_path("CEA-Curie")))
-    print(f"Standard comparison on CEA-Curie: {curie:.0f} MB, {curie / libraries:.1f}× the bare libraries.\n")
+    kth, curie, model = load("KTH"), load("CEA-Curie"), Model()
+    baseline = len(kth) / accasim_seconds(kth)
+    rows = [["AccaSim, EASY", f"{baseline:,.0f}", "1.0×", "-"]]
+    for policy, estimator in _RUNS:
 
-    kth, model = load("KTH"), Model()
-    seconds = {
-        "AccaSim, EASY": accasim_seconds(kth),
-        "`easy`, `request`": cpu_seconds(partial(replay, kth, "easy"), repeats=10),
-        "`conservative`, `request`": cpu_seconds(partial(replay, kth, "conservative")),
-        "`easy`, `dcoral`": cpu_seconds(lambda: replay(kth, "easy", Dcoral(model))),
-        "`boost`, `dcoral`": cpu_seconds(lambda: replay(kth, "boost", Dcoral(model))),
-    }
-    baseline = seconds["AccaSim, EASY"]
-    rows = [[name, f"{len(kth) / each:,.0f}", f"{baseline / each:,.1f}×"] for name, each in seconds.items()]
-    markdown(["KTH", "Jobs a second", "Against AccaSim"], rows)
+        def run(log: Workload, policy: str = policy, estimator: str = estimator) -> None:
+            replay(log, policy, Dcoral(model) if estimator == "dcoral" else None)
+
+        small = len(kth) / cpu_seconds(partial(run, kth), repeats=5)
+        large = len(curie) / cpu_seconds(partial(run, curie), repeats=2)
+        rows.append(
+            [f"`{policy}`, `{estimator}`", f"{small:,.0f}", f"{small / baseline:,.1f}×", f"{large:,.0f}"]
+        )
+    markdown(["Jobs a second", "KTH", "Against AccaSim", "CEA-Curie"], rows)
 
 
 if __name__ == "__main__":

@@ -1,13 +1,13 @@
 """Measure the policies on real TCP, the simulator's error, and the strictness of the bands.
 
-It exits with 1 if a target is missed. On a busy machine, run it under `chrt -r 1`.
+Other work adds to the times. On a busy machine, run it under `chrt -r 1`.
 """
 
-import json
-import subprocess
+import argparse
 import sys
 from typing import Any
 
+from coflow_common import coflow, facebook_path
 from common import markdown
 from coralq_emulation.testbed.calibration import band_share
 from coralq_emulation.testbed.sandbox import namespace_launch
@@ -16,16 +16,27 @@ from coralq_emulation.testbed.settings import Settings
 from coralq_emulation.thresholds import QUEUES
 
 
-def emulate() -> dict[str, Any]:
-    """Run the command as a user does, and print its medians of three runs."""
-    command = [sys.executable, "-m", "coralq_cli", "coflow", "emulate", "--json", "--repeats=3"]
-    done = subprocess.run(command, stdout=subprocess.PIPE, check=False)
-    if done.returncode:
-        sys.exit(done.returncode)
-    result: dict[str, Any] = json.loads(done.stdout)
+def emulate(*arguments: object) -> dict[str, Any]:
+    result = coflow("emulate", *arguments)
+    if result["calibration"]["cpu_bound"]:
+        sys.exit("Cannot measure: the CPU, not the link, was the limit. Stop other work.")
+    return result
+
+
+def on_facebook() -> None:
+    runs = emulate(facebook_path(), "--repeats=1")["runs"]
+    rows = [
+        ["Measured", *(f"{run['mean_cct_s']:.3f}" for run in runs)],
+        ["Simulated", *(f"{run['simulated']['mean_cct_s']:.3f}" for run in runs)],
+    ]
+    markdown(["Mean CCT of the scaled FB2010 (s)", *(f"`{run['policy']}`" for run in runs)], rows)
+
+
+def on_builtin() -> None:
+    result = emulate("--repeats=3")
     rows = [
         [
-            run["policy"],
+            f"`{run['policy']}`",
             f"{run['mean_cct_s']:.3f}",
             f"{run['min_mean_cct_s']:.3f}–{run['max_mean_cct_s']:.3f}",
             f"{run['p95_cct_s']:.2f}",
@@ -34,8 +45,10 @@ def emulate() -> dict[str, Any]:
         ]
         for run in result["runs"]
     ]
-    markdown(["Policy", "Mean CCT (s)", "Range", "p95 (s)", "Speed-up over fair", "Simulated mean (s)"], rows)
-    return result
+    markdown(
+        ["On real TCP", "Mean CCT (s)", "Range", "p95 (s)", "Speed-up over `fair`", "Simulated (s)"], rows
+    )
+    check_targets(result)
 
 
 def simulator_error(run: dict[str, Any]) -> float:
@@ -53,23 +66,34 @@ def least_band_share() -> float:
         )
 
 
-def check_targets(result: dict[str, Any]) -> bool:
+def check_targets(result: dict[str, Any]) -> None:
     runs = {run["policy"]: run for run in result["runs"]}
     mdrl_s = runs["mdrl"]["mean_cct_s"]
-    at_least = {
-        "fair's mean CCT ÷ mdrl's": (runs["fair"]["mean_cct_s"] / mdrl_s, 1.5),
-        "aalo's mean CCT ÷ mdrl's": (runs["aalo"]["mean_cct_s"] / mdrl_s, 1.0),
-        "A lone transfer's share of the link rate": (result["calibration"]["lone_link_share"], 0.9),
-        "A band's least share of the payload rate, against the next band": (least_band_share(), 0.95),
-    }
-    checks = [(name, value, f"≥ {target}", value >= target) for name, (value, target) in at_least.items()]
+    rows = []
+
+    def check(name: str, measured: str, target: str, met: bool) -> None:
+        rows.append([name, measured, target, "yes" if met else "NO"])
+
+    for name, least in (("fair", 1.5), ("aalo", 1.0)):
+        ratio = runs[name]["mean_cct_s"] / mdrl_s
+        check(f"`{name}`'s mean CCT ÷ `mdrl`'s", f"{ratio:.2f}", f"≥ {least}", ratio >= least)
+    for name, share, least in (
+        ("A lone transfer's share of the link rate", result["calibration"]["lone_link_share"], 0.9),
+        ("A band's least share of the payload rate, against the next band", least_band_share(), 0.95),
+    ):
+        check(name, f"{share:.1%}", f"≥ {least:.0%}", share >= least)
     for name in ("fair", "aalo", "mdrl"):
         error = abs(simulator_error(runs[name]))
-        checks.append((f"The simulator's error for {name}", error, "≤ 0.25", error <= 0.25))
-    rows = [[name, f"{value:.3f}", target, "met" if met else "MISSED"] for name, value, target, met in checks]
-    markdown(["Measure", "Measured", "Target", ""], rows)
-    return all(met for *_, met in checks)
+        check(f"The simulator's error for `{name}`", f"{error:.0%}", "≤ 25%", error <= 0.25)
+    markdown(["Check of the testbed", "Measured", "Target", "Met"], rows)
+
+
+def main() -> None:
+    parts = {"built-in": on_builtin, "facebook": on_facebook}
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("workload", choices=parts, nargs="?", default="built-in")
+    parts[parser.parse_args().workload]()
 
 
 if __name__ == "__main__":
-    sys.exit(0 if check_targets(emulate()) else 1)
+    main()
