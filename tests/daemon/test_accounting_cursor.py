@@ -61,3 +61,14 @@ def test_the_cursor_waits_for_ends_that_the_controller_still_holds(world, restar
     assert world.follow(follower) == 0
     world.ends, world.backlog = [world.now - DAY // 2], 0
     assert world.follow(None if restart else follower) == 1
+
+
+def test_a_backlog_costs_one_more_reading_and_not_one_for_each_pass(world):
+    follower, world.backlog = AccountingFollower(world.core), 1
+    for _ in range(20):
+        world.follow(follower)
+        world.now += 15
+    assert world.read_s < 2.2 * DAY
+    world.ends, world.backlog = [world.now - DAY], 0
+    assert world.follow(follower) == 1
+    assert world.read_s < 4.4 * DAY

@@ -17,6 +17,7 @@ from coralq_slurm.jobs import load_briefly, load_fully
 
 _JOBS_PER_QUERY = 200
 _TOO_LATE = ("Invalid job id", "already finished", "already completing", "no longer pending")
+_UNREACHABLE = ("no answer", "contact slurm", "timed out", "Zero Bytes")
 
 
 @dataclass
@@ -41,7 +42,7 @@ class Editor:
         try:
             controller.modify_alone(job, JobSubmitDescription(**update))
         except RPCError as error:
-            if "no answer" in error.msg or "contact slurm" in error.msg:
+            if any(reason in error.msg for reason in _UNREACHABLE):
                 raise  # The others would fail too, and each as slowly.
             if not any(reason in error.msg for reason in _TOO_LATE):
                 self.failures[job.id] = error.msg

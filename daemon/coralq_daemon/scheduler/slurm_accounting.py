@@ -38,7 +38,8 @@ class AccountingFollower:
             return False
         now_s = time.time()
         if self._all_delivered(now_s):
-            self._delivered_s = now_s
+            # What was read while the controller held records is read once more, now that it holds none.
+            self._delivered_s, self._read_s = now_s, self._settled_s
         since_s = min(self._read_s, now_s)
         until_s = min(since_s + self._span_s, now_s)
         try:
@@ -58,7 +59,7 @@ class AccountingFollower:
         if self._saved_s is None or abs(self._settled_s - self._saved_s) > _SAVE_EVERY_S:
             self._core.site.save_note(_CURSOR, self._settled_s)
             self._saved_s = self._settled_s
-        self._read_s = until_s if until_s < now_s else self._settled_s
+        self._read_s = until_s
         return until_s < now_s
 
     def _all_delivered(self, now_s: float) -> bool:

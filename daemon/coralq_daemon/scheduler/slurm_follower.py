@@ -6,9 +6,9 @@ Ends come from sacct in a thread of their own, so that a slow database never del
 import logging
 import re
 import time
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
-from itertools import islice
+from itertools import islice, takewhile
 
 from coralq_daemon import metrics
 from coralq_daemon.core import Core
@@ -31,6 +31,7 @@ _WITHDRAWAL_AT_STOP_S = 30
 _SLURM_ID = re.compile(r"\d+([_+]\d+)?")
 
 _Marked = list[tuple[Job, Mark | None]]
+_Planned = tuple[Job, updates.Update]
 
 
 @contextmanager
@@ -81,15 +82,22 @@ class QueueFollower:
         marked = [(job, Mark.read(job.admin_comment)) for job in jobs if job.state not in FINAL_STATES]
         writer = editor.Editor(lambda: not self._control.paused, self._control.changing_job)
         try:
-            writer.write(editor.soft_limit_withdrawals(self._endangered(marked, policy), policy.cluster))
+            withdrawals = editor.soft_limit_withdrawals(self._endangered(marked, policy), policy.cluster)
             if failure:
+                # No danger is confirmed, and the controller may be overloaded: do not flood it.
+                writer.write(self._a_pass_of(withdrawals))
                 raise failure
+            writer.write(withdrawals)
             try:
                 self._learn(jobs, policy.cluster, now_s)
             finally:  # A full disk stops learning, and nothing else.
                 self._advise(marked, policy, writer)
         finally:
             self._account_for(writer)
+
+    def _a_pass_of(self, plan: Iterable[_Planned]) -> Iterator[_Planned]:
+        in_time = editor.until(_LONGEST_EDITING_S)
+        return takewhile(lambda _: in_time(), islice(plan, self._core.settings.follow.updates_per_pass))
 
     def _check_cluster(self) -> tuple[Policy, RPCError | None]:
         settings = self._core.settings
@@ -180,12 +188,12 @@ class QueueFollower:
         )
         chosen = [job for job, _ in islice(stale, self._core.settings.follow.updates_per_pass)]
         has_limits = policy.mode == "soft-limit" or any(mark and mark.time_min for _, mark in stale)
-        in_time = editor.until(_LONGEST_EDITING_S)
-        writer.write(
+        plan = (
             (job, self._update(job, factors.get(job.id), policy))
             for job in (editor.in_full(chosen) if has_limits else chosen)
-            if job.state == "PENDING" and in_time()
+            if job.state == "PENDING"
         )
+        writer.write(self._a_pass_of(plan))
 
     def _update(self, job: Job, site_factor: int | None, policy: Policy) -> updates.Update:
         if job.time_limit is None:
