@@ -1,6 +1,6 @@
 """The daemon's settings file. docs/daemon.md explains each key."""
 
-import tomllib
+import re
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
@@ -20,18 +20,27 @@ from coralq_daemon.scheduler.modes import Mode
 from coralq_proto.channel import DaemonError, default_address, split_address
 from coralq_workloads.durations import parse_duration
 from coralq_workloads.errors import CoralQError
+from coralq_workloads.toml_file import read_toml
 
 VERSION = 1
 SYSTEM_FILE = Path("/etc/coralq/coralq.toml")
+_SHORTEST_LIMIT_S = 60  # The least that Slurm can cut a job's limit to.
 
 
 def _seconds(value: object) -> float:
+    """A bare number is refused: read as minutes, as sbatch would, `age = "730"` empties the store."""
     try:
-        if isinstance(value, str):
+        if isinstance(value, str) and not re.fullmatch(r"[\d.\s]*[1-9][\d.\s]*", value):
             return parse_duration(value)
     except CoralQError:
         pass
-    raise ValueError('write a duration in quotes, such as "15s", "48h" or "14d"')
+    raise ValueError('write a duration in quotes and with its unit, such as "15s", "48h" or "14d"')
+
+
+def _a_day_or_more(seconds: float) -> float:
+    if seconds < 86400:
+        raise ValueError('this would delete nearly the whole history. Give "1d" or more; "m" means minutes')
+    return seconds
 
 
 def _address(address: str) -> str:
@@ -43,12 +52,21 @@ def _address(address: str) -> str:
 
 
 def _beside_file(path: Path, info: ValidationInfo) -> Path:
-    return Path(info.context or "", path.expanduser()).absolute()
+    try:
+        return Path(info.context or "", path.expanduser()).absolute()
+    except RuntimeError:
+        raise ValueError(f"{path.parts[0]} is nobody's home. Write the whole path") from None
+
+
+def _not_blank(value: object) -> object:
+    if isinstance(value, str) and not value.strip():
+        raise ValueError("the path is empty. Give one, or remove the line")
+    return value
 
 
 Duration = Annotated[float, BeforeValidator(_seconds), Field(ge=0)]
 Address = Annotated[str, AfterValidator(_address)]
-Place = Annotated[Path, AfterValidator(_beside_file)]
+Place = Annotated[Path, BeforeValidator(_not_blank), AfterValidator(_beside_file)]
 _OneOrMore = BeforeValidator(lambda value: [value] if isinstance(value, str) else value)
 Names = Annotated[tuple[str, ...], _OneOrMore]
 
@@ -66,7 +84,7 @@ class Follow(_Table):
 
 class Retention(_Table):
     jobs: PositiveInt = 2_000_000
-    age: Annotated[Duration, Field(gt=0)] | None = None
+    age: Annotated[Duration, AfterValidator(_a_day_or_more)] | None = None
     jobs_in_memory: PositiveInt = 1_200_000
 
 
@@ -112,6 +130,14 @@ class Settings(_Table):
     def _check(self) -> Self:
         if self.mode != "advisory" and self.scheduler == "none":
             raise ValueError(f'mode "{self.mode}" needs a scheduler: add scheduler = "slurm" or "pbs"')
+        if (self.mode, self.scheduler) == (
+            "soft-limit",
+            "slurm",
+        ) and self.follow.interval >= _SHORTEST_LIMIT_S:
+            raise ValueError(
+                'mode "soft-limit" needs a follow.interval under a minute, to restore in time a limit that '
+                'Slurm has cut. Give "15s"'
+            )
         return self
 
     @property
@@ -130,7 +156,7 @@ class Settings(_Table):
 
 def load_settings(file: Path | None, **flags: Any) -> Settings:
     """Read `file`, if any. Those of `flags` that are not None win over it."""
-    table = _read(file) if file else {}
+    table = read_toml(file, VERSION, "`coralq deploy` writes one.") if file else {}
     given = {name: value for name, value in flags.items() if value is not None}
     try:
         return Settings.model_validate(table | given, context=file and file.parent)
@@ -144,19 +170,3 @@ def load_settings(file: Path | None, **flags: Any) -> Settings:
             f"--{key.replace('_', '-')} {given[key]}" if key in given else f"{file}: {key}".removesuffix(": ")
         )
         raise CoralQError(f"{place}: {cause}.") from error
-
-
-def _read(file: Path) -> dict[str, Any]:
-    try:
-        table = tomllib.loads(file.read_text(encoding="utf-8-sig"))
-    except OSError as error:
-        raise CoralQError(f"{file}: cannot read it: {error.strerror}. `coralq deploy` writes one.") from error
-    except UnicodeDecodeError as error:
-        raise CoralQError(f"{file}: this is not UTF-8 text. Save it as UTF-8.") from error
-    except tomllib.TOMLDecodeError as error:
-        raise CoralQError(f"{file}: this is not TOML: {error}. Correct that line.") from error
-    if isinstance(table.get("version"), int) and table["version"] != VERSION:
-        raise CoralQError(
-            f"{file}: version is {table['version']!r}, and this CoralQ reads {VERSION}. Upgrade CoralQ."
-        )
-    return table

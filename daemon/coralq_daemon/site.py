@@ -13,7 +13,7 @@ from statistics import fmean
 from typing import Any
 
 from coralq_daemon.batch import Batch
-from coralq_daemon.logs import Problems
+from coralq_daemon.logs import Problems, log
 from coralq_daemon.recall import Recall
 from coralq_daemon.settings import Settings
 from coralq_daemon.store import SCORED_JOBS, Changes, Score, Store, StoreError
@@ -39,7 +39,7 @@ class Site:
         self._recall = Recall(self._estimator.history, store.reader, settings.retention.jobs_in_memory)
         self._scores = deque(store.scores(), SCORED_JOBS)
         self._writing, self._memory = threading.Lock(), threading.Lock()
-        self._uncommitted = False
+        self._uncommitted = self._has_expired = False
 
     @property
     def model(self) -> Model:
@@ -99,6 +99,12 @@ class Site:
             if not expired and retention.age:
                 expired = self._store.oldest(_EXPIRED_PER_COMMIT, time.time() - retention.age)
             if expired:
+                if not self._has_expired:  # From now on it goes on all the time, so it is said once.
+                    log(
+                        "retention",
+                        f"Deleting the oldest jobs, as retention.{'jobs' if excess else 'age'} asks.",
+                    )
+                    self._has_expired = True
                 self._commit(Changes(expired=expired))
                 with self._memory:
                     self._recall.reset({ended.job.user for ended in expired})

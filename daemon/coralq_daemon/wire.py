@@ -5,10 +5,9 @@ import time
 from coralq_proto.messages import KINDS, STATES
 from coralq_proto.v1 import runtime_pb2 as pb
 from coralq_workloads.estimator import Estimate, Event, Job
-from coralq_workloads.limits import MAX_DURATION_S, MAX_TIME_S
+from coralq_workloads.limits import MAX_DURATION_S, MAX_PROCESSORS, MAX_TIME_S
 
 MAX_TEXT = 4096
-_MOST_PROCESSORS = 2**31 - 1
 _KIND_NAMES = {code: name for name, code in KINDS.items()}
 _STATE_NAMES = {code: name for name, code in STATES.items()}
 
@@ -25,8 +24,8 @@ def check_job(job: Job) -> Job:
     job_id, user, submit_s, request_s, processors, name, account, queue = job
     if not 0 < request_s <= MAX_DURATION_S:
         raise InvalidField(f"request_s must be above 0 and at most {MAX_DURATION_S}, not {request_s}.")
-    if not 1 <= processors <= _MOST_PROCESSORS:
-        raise InvalidField(f"processors must lie between 1 and {_MOST_PROCESSORS}, not {processors}.")
+    if not 1 <= processors <= MAX_PROCESSORS:
+        raise InvalidField(f"processors must lie between 1 and {MAX_PROCESSORS}, not {processors}.")
     if not 0 <= submit_s <= MAX_TIME_S:
         raise InvalidField(f"submit_s must be Unix time in seconds, not {submit_s}.")
     if max(len(job_id), len(user), len(name), len(account), len(queue)) > MAX_TEXT:

@@ -44,9 +44,10 @@ def write_files(
         "IF_SLURM": "" if scheduler == "slurm" else "# ",
     }
     try:
-        for missing in [path for path in (*reversed(folder.parents), folder) if not path.is_dir()]:
-            missing.mkdir()
-            missing.chmod(0o755)  # The scheduler's user must get in, whatever root's umask is.
+        for path in (*reversed(folder.parents), folder):
+            if not path.is_dir():
+                path.mkdir()
+                path.chmod(0o755)  # The scheduler's user must get in, whatever root's umask is.
     except OSError as error:
         raise CoralQError(f"{folder}: cannot make this folder: {error.strerror}. Choose another.") from error
     written, kept = [], []

@@ -125,3 +125,12 @@ def test_coflow_training_seeds_are_trained_and_scored(coralq, grid, tmp_path):
     cards = [json.loads((tmp_path / "cells" / row["cell"] / "model/card.json").read_text()) for row in rows]
     settings = [card["training"]["settings"] for card in cards]
     assert [(each["seed"], each["validation_traces"]) for each in settings] == [(1, 2), (2, 2)]
+
+
+def test_a_training_cell_takes_several_json_logs(tmp_path):
+    for name in ("a.json", "b.json"):
+        (tmp_path / name).touch()
+    path = tmp_path / "grid.toml"
+    path.write_text('[[train]]\nlogs = ["a.json", "b.json"]\nevaluate = ["a.json"]')
+    (cell,) = cells_of(read_grid(path), path, tmp_path / "out")
+    assert cell.commands[0][-2:] == ["a.json", "b.json"]

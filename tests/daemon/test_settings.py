@@ -38,6 +38,12 @@ def test_the_commented_file_shows_every_setting_and_the_true_defaults(tmp_path):
         ('mode = "fast"', "mode: Input should be 'advisory'"),
         ('mode = "priority"', "needs a scheduler"),
         ("window = 48", "window: write a duration"),
+        ('[retention]\nage = "730"', "retention.age: .*with its unit"),
+        ('[retention]\nage = "6m"', "retention.age: this would delete"),
+        ('scheduler = "slurm"\nmode = "soft-limit"\n[follow]\ninterval = "1m"', "under a minute"),
+        ('state = "~no-such-user/state"', "state: ~no-such-user is nobody's home"),
+        ('state = ""', "state: the path is empty"),
+        ('version = "1"', "no quotes"),
         ("quantile = nan", "quantile"),
         ('listen = "nowhere"', "listen: write unix:PATH"),
         ('[follow]\ninterval = "0s"', "follow.interval"),
@@ -49,3 +55,12 @@ def test_a_mistake_is_named(tmp_path, text, message):
     (tmp_path / "site.toml").write_text(text)
     with pytest.raises(CoralQError, match=f"site.toml: .*{message}"):
         load_settings(tmp_path / "site.toml")
+
+
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
+@pytest.mark.parametrize("line_end", ["\r\n", "\r"])
+def test_settings_load_as_any_editor_saves_them(tmp_path, encoding, line_end):
+    text = 'window = "2h"\n[follow]\ncatch_up = "0"\n'
+    (tmp_path / "site.toml").write_text(text, encoding=encoding, newline=line_end)
+    settings = load_settings(tmp_path / "site.toml")
+    assert (settings.window, settings.follow.catch_up) == (7200, 0)

@@ -30,11 +30,16 @@ def test_every_blank_is_filled_and_the_unit_is_hardened(coralq, tmp_path, schedu
     assert subprocess.run(exposure, capture_output=True).returncode == 0
 
 
+def test_kept_settings_for_another_scheduler_are_pointed_out(coralq, tmp_path):
+    (tmp_path / "coralq.toml").write_text('scheduler = "pbs"')
+    assert 'lacks scheduler = "slurm"' in coralq("deploy", tmp_path).stderr
+
+
 def test_a_sites_own_files_are_kept(coralq, tmp_path):
     own = ["coralq.toml", "job_submit.lua"]
     for name in [*own, "coralq.lua"]:
         (tmp_path / name).write_text("mine")
-    assert 'lacks scheduler = "slurm"' in coralq("deploy", tmp_path).stderr
+    assert "coralq.toml: this is not TOML" in coralq("deploy", tmp_path).stderr
     assert sorted(file.name for file in tmp_path.iterdir() if file.read_text() == "mine") == own
     assert "without spaces" in coralq("deploy", tmp_path / 'a"b', expect=2).stderr
 
@@ -71,3 +76,8 @@ def test_one_command_gives_a_cluster_with_coralq():
     assert "coralq[estimate_s=" in output
     assert "Mode: advisory" in output
     assert not Path(output.splitlines()[-1]).exists()
+
+
+def test_the_folder_may_be_named_through_one_that_is_missing(coralq, tmp_path):
+    coralq("deploy", tmp_path / "new/../etc")
+    assert (tmp_path / "etc/coralq.toml").is_file()

@@ -1,6 +1,5 @@
 """`coralq deploy`."""
 
-import tomllib
 from enum import StrEnum
 from pathlib import Path
 from typing import Annotated
@@ -9,6 +8,7 @@ import typer
 
 from coralq_cli.options import Json
 from coralq_cli.output import print_json, say, warn
+from coralq_workloads.errors import CoralQError
 
 
 class Scheduler(StrEnum):
@@ -40,8 +40,8 @@ def deploy(
 
     written, kept = write_files(folder, scheduler.value, run_folder, slurm_conf)
     settings = folder.absolute() / "coralq.toml"
-    if settings in kept and not _names(settings, scheduler):
-        warn(f'{settings} lacks scheduler = "{scheduler}". Correct it and the unit, or remove them.')
+    if settings in kept:
+        _check_kept(settings, scheduler)
     if as_json:
         print_json({"written": list(map(str, written)), "kept": list(map(str, kept))})
         return
@@ -51,8 +51,11 @@ def deploy(
     say(f"Read {folder / 'coralq.toml'}, then: systemctl enable --now {folder.absolute() / 'coralq.service'}")
 
 
-def _names(settings: Path, scheduler: Scheduler) -> bool:
+def _check_kept(settings: Path, scheduler: Scheduler) -> None:
+    from coralq_daemon.settings import load_settings
+
     try:
-        return tomllib.loads(settings.read_text(encoding="utf-8-sig")).get("scheduler") == scheduler
-    except (OSError, ValueError):
-        return False
+        if load_settings(settings).scheduler != scheduler:
+            warn(f'{settings} lacks scheduler = "{scheduler}". Correct it and the unit, or remove them.')
+    except CoralQError as error:
+        warn(f"Warning: {error}")

@@ -2,7 +2,6 @@
 
 import hashlib
 import json
-import tomllib
 from collections.abc import Iterator, Sequence
 from functools import cache
 from importlib.metadata import version
@@ -14,6 +13,7 @@ from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
 from coralq_cli.sweep.cell import MODEL_FOLDER, Cell
 from coralq_workloads.errors import CoralQError
+from coralq_workloads.toml_file import read_toml
 
 Names = Annotated[list[str], Field(min_length=1)]
 Seeds = Annotated[list[Annotated[int, Field(ge=0)]], Field(min_length=1)]
@@ -127,14 +127,7 @@ class Grid(_Table):
 
 
 def read_grid(path: Path) -> Grid:
-    try:
-        content = path.read_bytes()
-        wide = content.startswith((b"\xff\xfe", b"\xfe\xff"))
-        fields = tomllib.loads(content.decode("utf-16" if wide else "utf-8-sig"))
-    except OSError as error:
-        raise CoralQError(f"{path}: cannot read it: {error.strerror}. Check the path.") from error
-    except (ValueError, RecursionError) as error:
-        raise CoralQError(f"{path}: this is not TOML: {error}.") from error
+    fields = read_toml(path, Grid().version)
     for kind in _KINDS:  # [replay] means the same as one [[replay]].
         if isinstance(fields.get(kind), dict):
             fields[kind] = [fields[kind]]
@@ -159,7 +152,9 @@ def cells_of(grid: Grid, path: Path, out: Path) -> list[Cell]:
                 raise CoralQError(f"{path}: {kind}.options: a sweep cannot set {min(reserved)}. Remove it.")
             for labels, commands, inputs in section.drafts():
                 files = [*inputs, *(str(labels[key]) for key in ("model", "target") if key in labels)]
-                files += [value for value in labels.values() if str(value).endswith(".json")]
+                files += [
+                    each for key, each in labels.items() if key != "input" and str(each).endswith(".json")
+                ]
                 try:
                     identity = json.dumps([version("coralq"), commands, [digest(name) for name in files]])
                 except OSError as error:

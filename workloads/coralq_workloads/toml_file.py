@@ -1,0 +1,29 @@
+"""Reading a TOML file of settings, however an editor saved it."""
+
+import codecs
+import re
+import tomllib
+from pathlib import Path
+from typing import Any
+
+from coralq_workloads.errors import CoralQError
+
+
+def read_toml(path: Path, version: int, if_unreadable: str = "Check the path.") -> dict[str, Any]:
+    """`version` is the format that the caller reads. A file that names none has that one."""
+    try:
+        content = path.read_bytes()
+        wide = content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
+        table = tomllib.loads(re.sub(r"\r\n?", "\n", content.decode("utf-16" if wide else "utf-8-sig")))
+    except OSError as error:
+        raise CoralQError(f"{path}: cannot read it: {error.strerror}. {if_unreadable}") from error
+    except UnicodeDecodeError as error:
+        raise CoralQError(f"{path}: this is not UTF-8 text. Save it as UTF-8.") from error
+    except (ValueError, RecursionError) as error:
+        raise CoralQError(f"{path}: this is not TOML: {error}. Correct that line.") from error
+    found = table.get("version", version)
+    if found != version:
+        newer = isinstance(found, int) and found > version
+        cure = "Upgrade CoralQ." if newer else f"Write version = {version}, with no quotes."
+        raise CoralQError(f"{path}: version is {found!r}, and this CoralQ reads {version}. {cure}")
+    return table
