@@ -6,11 +6,10 @@ import time
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
-from coralq_cli.extras import require_extra
 from coralq_cli.sweep.cell import Cell
 from coralq_cli.sweep.grid import SlurmSettings
 from coralq_workloads.durations import parse_duration
-from coralq_workloads.errors import CoralQError
+from coralq_workloads.errors import CoralQError, require_extra
 
 _ARRAY_TASKS = 1000  # Slurm's default MaxArraySize.
 _POLL_S = 1

@@ -3,7 +3,6 @@
 from collections.abc import Callable, Sequence
 from typing import Any
 
-import gymnasium
 import numpy as np
 from numpy.typing import NDArray
 
@@ -13,7 +12,10 @@ from coralq_emulation.mdrl.rewards import REWARDS
 from coralq_emulation.simulator.simulation import Simulation
 from coralq_emulation.thresholds import THRESHOLDS
 from coralq_emulation.traces.model import Trace
-from coralq_workloads.errors import CoralQError
+from coralq_workloads.errors import CoralQError, require_extra
+
+require_extra("train", "gymnasium")
+import gymnasium  # noqa: E402
 
 Vector = NDArray[np.float32]
 
