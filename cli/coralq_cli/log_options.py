@@ -12,8 +12,6 @@ import typer
 from coralq_cli.options import pairs
 from coralq_cli.output import warn
 from coralq_workloads.durations import parse_duration
-from coralq_workloads.errors import CoralQError
-from coralq_workloads.files import check_writable
 
 if TYPE_CHECKING:
     from coralq_workloads import Workload
@@ -97,16 +95,6 @@ class LogReader:
             reasons = ", ".join(f"{count:,} {reason}" for reason, count in left_out.items())
             warn(f"{workload.name}: using {len(workload):,} jobs; dropped {reasons}.")
         return workload
-
-
-def check_output(path: Path, log: Sequence[Path]) -> None:
-    """Refuse, before the work, an output that cannot be written or that would replace the log."""
-    check_writable(path)
-    if path.is_file() and any(
-        each.exists() and (path.samefile(each) or path.resolve().is_relative_to(each.resolve()))
-        for each in log
-    ):
-        raise CoralQError(f"{path}: this is one of the logs being read. Choose another name.")
 
 
 def reads_logs(command: Callable[..., None]) -> Callable[..., None]:

@@ -25,6 +25,10 @@ class Curriculum:
     def is_fixed(self) -> bool:
         return bool(self.originals) and not self.perturb
 
+    @property
+    def is_synthetic(self) -> bool:
+        return all(trace.synthetic for trace in self.originals)
+
     def training_trace(self, seed: int, number: int) -> Trace:
         return self._trace(number, _TRAINING_SEEDS + (seed << 24) + number)
 

@@ -48,6 +48,16 @@ def test_simulate_compares_every_policy_as_json_csv_and_html(coralq, trace, tmp_
     assert page.count("<img") == 3 and "&lt;b&gt;trace.txt" in page and "<b>" not in page
 
 
+def test_a_generated_trace_is_labelled_and_no_other_is(trace, tmp_path):
+    assert coflow("simulate", trace, "--policy", "aalo", "--json")["synthetic"]
+    assert "synthetic" in coflow("simulate", trace, "--policy", "aalo") and "synthetic" in coflow(
+        "inspect", trace
+    )
+    assert [int(field) for field in trace.read_text().splitlines()[0].split(" ")] == [20, 60]
+    (tmp_path / "sheet.txt").write_text("2\t1\t\t\t\t\n1\t0\t1\t0\t1\t1:1.0\n")
+    assert not coflow("inspect", tmp_path / "sheet.txt", "--json")["synthetic"]
+
+
 def test_static_with_aalo_s_thresholds_is_aalo(trace):
     thresholds = "10,100MB,1000,1e4,1e5,1e6,1e7,1e8,1e9"
     aalo, static = coflow("simulate", trace, "--policy", "aalo", "--thresholds", thresholds, "--json")["runs"]
@@ -91,9 +101,9 @@ def test_bad_input_exits_with_2(coralq, trace, tmp_path):
         (["simulate", "TRACE", "--link-mbit", "nan"], "link rate"),
         (["simulate", "TRACE", "--thresholds", "1,x"], "threshold 2 is 'x'"),
         (["simulate", "TRACE", "--progress-thresholds", POLICY / "static.json"], "not tuned for `progress`"),
-        (["simulate", "TRACE", "--cct", "TRACE"], "the trace itself"),
+        (["simulate", "TRACE", "--cct", "TRACE"], "being read"),
         (["simulate", "TRACE", "--cct", "OUT", "--report", "OUT"], "another output"),
-        (["generate", "TRACE", "--perturb", "TRACE"], "the original trace"),
+        (["generate", "TRACE", "--perturb", "TRACE"], "being read"),
         (["generate", "OUT", "--perturb", "TRACE", "--ports", "3"], "keeps its original's"),
         (["simulate", "TRACE", "--link-mbit", "0.0001", "--step", "0.01"], "choose a longer step"),
         (["generate", "OUT", "--ports", "9000"], "fewer ports"),

@@ -1,7 +1,7 @@
 import pytest
 
 from coralq_workloads.errors import CoralQError
-from coralq_workloads.files import atomic_path, check_writable, spreadsheet_text
+from coralq_workloads.files import atomic_path, check_outputs, check_writable, spreadsheet_text
 
 
 def test_a_failed_write_keeps_the_old_file(tmp_path):
@@ -35,3 +35,23 @@ def test_a_file_that_may_be_written_but_not_replaced_is_refused_early(tmp_path, 
 def test_a_dash_makes_no_file_of_that_name():
     with pytest.raises(CoralQError, match="file name"):
         check_writable("-")
+
+
+@pytest.mark.parametrize(
+    ("outputs", "message"),
+    [
+        (["out", "logs/../out"], "another output"),
+        (["logs/one"], "being read"),
+        (["link"], "being read"),
+        (["x" * 300], "name too long"),
+        (["loop"], "cannot write there"),
+    ],
+)
+def test_an_output_that_would_fail_or_lose_a_file_is_refused(tmp_path, outputs, message):
+    (tmp_path / "logs").mkdir()
+    (tmp_path / "logs/one").touch()
+    (tmp_path / "link").symlink_to("logs/one")
+    (tmp_path / "loop").symlink_to("loop")
+    check_outputs([tmp_path / "out", None, tmp_path / "logs/new"], [tmp_path / "logs", None])
+    with pytest.raises(CoralQError, match=message):
+        check_outputs([tmp_path / name for name in outputs], [tmp_path / "logs"])

@@ -3,7 +3,7 @@
 import os
 import secrets
 import shutil
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -46,15 +46,44 @@ def check_writable(path: str | Path) -> None:
     target = Path(path)
     if str(path) == "-":
         raise CoralQError("`-` is not a place to write to. Give a file name.")
-    if target.is_dir():
-        raise CoralQError(f"{path}: this is a folder. Give a file name.")
-    if not target.parent.is_dir():
-        raise CoralQError(f"{path}: the folder {target.parent} does not exist. Create it first.")
-    places = [target] if target.exists() else []
-    if target.is_file() or not places:  # `atomic_path` writes its scratch file beside it.
-        places.append(target.resolve().parent)
+    try:
+        if target.is_dir():
+            raise CoralQError(f"{path}: this is a folder. Give a file name.")
+        if not target.parent.is_dir():
+            raise CoralQError(f"{path}: the folder {target.parent} does not exist. Create it first.")
+        places = [target] if target.exists() else []
+        if target.is_file() or not places:  # `atomic_path` writes its scratch file beside it.
+            places.append(target.resolve().parent)
+    except (OSError, RuntimeError) as error:  # The second is a loop of links.
+        cause = getattr(error, "strerror", None) or error
+        raise CoralQError(f"{path}: cannot write there: {cause}. Choose another place.") from error
     if not all(os.access(place, os.W_OK) for place in places):
         raise CoralQError(f"{path}: you may not write there. Choose another place.")
+
+
+def check_outputs(outputs: Iterable[Path | None], inputs: Iterable[Path | None] = ()) -> None:
+    """Refuse, before the work, an output that cannot be written, is named twice, or would replace an input.
+
+    An input may be a folder, which stands for the files in it.
+    """
+    read = [each for each in inputs if each and os.path.exists(each)]  # noqa: PTH110 - It never raises.
+    taken: set[Path] = set()
+    for output in filter(None, outputs):
+        check_writable(output)
+        place = output.resolve()
+        if output.is_file() and any(
+            output.samefile(each) or each.resolve() in place.parents for each in read
+        ):
+            raise CoralQError(f"{output}: this is one of the files being read. Choose another name.")
+        if place in taken:
+            raise CoralQError(f"{output}: this is another output too. Choose another name.")
+        taken.add(place)
+
+
+def write_text(path: str | Path, text: str) -> None:
+    """Write atomically, as UTF-8."""
+    with atomic_path(path) as scratch:
+        scratch.write_text(text, encoding="utf-8", errors="replace")
 
 
 def spreadsheet_text(text: str) -> str:

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from coralq_cli.coflow.tables import Table, format_size, print_tables
-from coralq_cli.coflow.trace_facts import describe_trace, trace_summary
+from coralq_cli.coflow.trace_facts import describe_trace, synthetic_caveats, trace_summary
 from coralq_cli.output import say
 from coralq_emulation.fabric import Fabric
 from coralq_emulation.results import Run, split_by_bin
@@ -60,7 +60,7 @@ class Comparison:
         )
 
     def caveats(self) -> list[str]:
-        notes = training_caveats(self.trained)
+        notes = synthetic_caveats(self.trace) + training_caveats(self.trained)
         if "sebf" in self.bins:
             notes.append("sebf knows every flow's size in advance. The other policies do not.")
         return notes

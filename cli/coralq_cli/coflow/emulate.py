@@ -7,10 +7,10 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from coralq_cli.coflow import options
-from coralq_cli.coflow.outputs import check_outputs, write_text
 from coralq_cli.options import Json
 from coralq_cli.output import print_json, warn
 from coralq_workloads.errors import CoralQError
+from coralq_workloads.files import check_outputs, write_text
 
 if TYPE_CHECKING:
     from coralq_emulation.testbed.scaling import Scaling
@@ -115,7 +115,7 @@ def emulate(
     _check_seconds("--duration", duration or None, 0.1, LONGEST_RUN_S)
     _check_seconds("--step", step, SHORTEST_STEP_S, LONGEST_RUN_S)
     _check_seconds("--deadline", deadline, 0.1, 10 * LONGEST_RUN_S)
-    check_outputs(trace_file, [cct, save_trace, report])
+    check_outputs([cct, save_trace, report], [trace_file])
     flags = PolicyFlags(thresholds, progress_thresholds, model, server)
 
     def experiment(machine: Machine) -> tuple[Results, int]:

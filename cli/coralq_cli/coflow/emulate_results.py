@@ -9,7 +9,7 @@ import numpy as np
 
 from coralq_cli.coflow.comparison import training_caveats
 from coralq_cli.coflow.tables import Table, format_size, print_tables
-from coralq_cli.coflow.trace_facts import describe_trace
+from coralq_cli.coflow.trace_facts import describe_trace, synthetic_caveats
 from coralq_cli.output import say
 from coralq_emulation.testbed.calibration import Calibration
 from coralq_emulation.testbed.experiment import Series
@@ -120,6 +120,8 @@ class Results:
                 "The workload is synthetic, and the testbed's shipped policies learned from other seeds of "
                 "it, so the figures say nothing about a real site."
             )
+        else:
+            notes += synthetic_caveats(self.scaling.original)
         notes += training_caveats(self.trained)
         tiny = sum(coflow.total_bytes < PAYLOAD_BYTES for coflow in self.scaling.trace.coflows)
         if tiny and self.scaling.scaled:
@@ -135,7 +137,7 @@ class Results:
             "status": "failed" if self.error else "ok",
             "error": self.error,
             "trace": self.file_name,
-            "synthetic": self.file_name is None,
+            "synthetic": self.scaling.original.synthetic,
             "notes": self.caveats(),
             "hosts": self.settings.hosts,
             "link_mbit_per_s": self.settings.link_mbit,

@@ -10,7 +10,7 @@ from coralq_cli.coflow.options import Seed
 from coralq_cli.options import Json
 from coralq_cli.output import print_json, print_table, say, warn
 from coralq_workloads.errors import CoralQError
-from coralq_workloads.files import atomic_path, check_writable
+from coralq_workloads.files import atomic_path, check_outputs
 
 
 def generate(
@@ -55,9 +55,7 @@ def generate(
         raise CoralQError("--ports, --coflows and --load shape a new trace. A variant keeps its original's.")
     if sigma is not None and not perturb:
         raise CoralQError("--sigma is the noise of --perturb. Give --perturb TRACE too.")
-    if original and out.resolve() == original.resolve():
-        raise CoralQError(f"{out}: this is the original trace. Choose another file to write.")
-    check_writable(out)
+    check_outputs([out], [original])
 
     if light_tail:
         trace = generators.light_tail_trace(read_trace(light_tail, warn), seed)
@@ -75,7 +73,7 @@ def generate(
     with atomic_path(out) as scratch:
         scratch.write_bytes(gzip.compress(content, mtime=0) if out.suffix == ".gz" else content)
     if as_json:
-        print_json({**trace_summary(str(out), trace), "synthetic": True})
+        print_json(trace_summary(str(out), trace))
     else:
         say(f"Wrote the synthetic trace {describe_trace(str(out), trace)}\n")
         print_table(*bins_table(trace))

@@ -10,7 +10,7 @@ def inspect_trace(trace_file: TraceFile, as_json: Json = False) -> None:
 
     Example: coralq coflow inspect FB2010-1Hr-150-0.txt
     """
-    from coralq_cli.coflow.trace_facts import bins_table, describe_trace, trace_summary
+    from coralq_cli.coflow.trace_facts import bins_table, describe_trace, synthetic_caveats, trace_summary
     from coralq_emulation.traces.text import read_trace
 
     trace = read_trace(trace_file, warn)
@@ -19,3 +19,5 @@ def inspect_trace(trace_file: TraceFile, as_json: Json = False) -> None:
     else:
         say(describe_trace(trace_file.name, trace) + "\n")
         print_table(*bins_table(trace))
+        for note in synthetic_caveats(trace):
+            say(f"\n{note}")

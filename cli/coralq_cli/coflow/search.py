@@ -11,7 +11,7 @@ from coralq_cli.output import print_json, progress_bar, say, warn
 from coralq_emulation.fabric import LEARNING_SLACK, Fabric
 from coralq_emulation.units import MB
 from coralq_workloads.errors import CoralQError
-from coralq_workloads.files import check_writable
+from coralq_workloads.files import check_outputs
 
 
 def search(
@@ -42,7 +42,7 @@ def search(
         raise CoralQError(f"--policy {policy}: only static and progress have fixed thresholds to search for.")
     if out.suffix != ".json":
         raise CoralQError(f"{out}: --thresholds knows a file by its ending. Give a name that ends in .json.")
-    check_writable(out)
+    check_outputs([out], trace_files or [])
     fabric = options.make_fabric(fabric_model, link_mbit, step, slack)
     curriculum = Curriculum([read_trace(path, warn) for path in trace_files or []], perturb)
     with progress_bar("Searching") as progress:
@@ -56,7 +56,7 @@ def search(
         )
     write_document(out, tuned)
     if as_json:
-        print_json({"file": str(out), "synthetic": not trace_files, **tuned.model_dump()})
+        print_json({"file": str(out), "synthetic": curriculum.is_synthetic, **tuned.model_dump()})
     else:
         say(f"Thresholds in MB: {','.join(f'{size / MB:.4g}' for size in tuned.thresholds_bytes)}")
         say(f"Speed-up over Aalo on {curriculum.describe_validation()}: {tuned.speedup_over_aalo:.2f}×")

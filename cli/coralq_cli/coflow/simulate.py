@@ -7,10 +7,10 @@ from typing import Annotated
 import typer
 
 from coralq_cli.coflow import options
-from coralq_cli.coflow.outputs import check_outputs, write_text
 from coralq_cli.options import Json
 from coralq_cli.output import print_json, progress_bar, warn
 from coralq_emulation.fabric import Fabric
+from coralq_workloads.files import check_outputs, write_text
 
 
 def simulate(
@@ -46,7 +46,7 @@ def simulate(
     from coralq_emulation.traces.text import read_trace
 
     fabric = options.make_fabric(fabric_model, link_mbit, step, slack)
-    check_outputs(trace_file, [cct, report])
+    check_outputs([cct, report], [trace_file])
     trace = read_trace(trace_file, warn)
     lineup = Lineup(fabric, PolicyFlags(thresholds, progress_thresholds, model, server))
     with ExitStack() as connections:

@@ -9,9 +9,14 @@ from coralq_emulation.traces.model import Trace
 from coralq_emulation.units import MB
 
 
+def synthetic_caveats(trace: Trace) -> list[str]:
+    return ["This trace is synthetic, so the figures say nothing about a real site."] * trace.synthetic
+
+
 def trace_summary(name: str, trace: Trace) -> dict[str, Any]:
     return {
         "trace": name,
+        "synthetic": trace.synthetic,
         "ports": trace.ports,
         "coflows": len(trace.coflows),
         "flows": sum(coflow.width for coflow in trace.coflows),

@@ -109,7 +109,7 @@ def train(
         print_json(
             {
                 "model": str(out),
-                "synthetic": not trace_files,
+                "synthetic": curriculum.is_synthetic,
                 "chosen_at_step": record.best.steps,
                 "speedup_over_aalo": record.best.speedup_over_aalo,
                 "static_speedup_over_aalo": record.static_speedup_over_aalo,

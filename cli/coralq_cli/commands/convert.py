@@ -5,9 +5,10 @@ from typing import Annotated
 
 import typer
 
-from coralq_cli.log_options import Log, LogReader, check_output, reads_logs
+from coralq_cli.log_options import Log, LogReader, reads_logs
 from coralq_cli.options import Json
 from coralq_cli.output import print_json, say
+from coralq_workloads.files import check_outputs
 from coralq_workloads.swf_format import check_swf_name
 
 
@@ -33,7 +34,7 @@ def convert(
     from coralq_workloads import write_swf
 
     check_swf_name(out)
-    check_output(out, log)
+    check_outputs([out], log)
     workload = reader.read(log)
     write_swf(workload, out, anonymise=anonymise)
     if as_json:

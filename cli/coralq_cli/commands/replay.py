@@ -5,11 +5,12 @@ from typing import Annotated
 
 import typer
 
-from coralq_cli.log_options import Log, LogReader, check_output, reads_logs
+from coralq_cli.log_options import Log, LogReader, reads_logs
 from coralq_cli.options import Json, ModelFolder, Quantile
 from coralq_cli.output import print_json, say
 from coralq_workloads.durations import parse_duration
 from coralq_workloads.errors import CoralQError
+from coralq_workloads.files import check_outputs
 
 
 @reads_logs
@@ -83,8 +84,7 @@ def replay(
         schedules = [
             schedule.parent / f"{schedule.stem}-{run.policy}-{run.estimator}{schedule.suffix}" for run in runs
         ]
-    for path in filter(None, [*schedules, report]):
-        check_output(path, log)
+    check_outputs([*schedules, report], log)
     estimators = Estimators(model, quantile, server)
     comparison = compare(reader.read(log), runs, estimators, window_s, jitter)
     if schedule and schedule_format == "evalys":

@@ -10,7 +10,7 @@ from coralq_cli.log_options import LogReader, reads_logs
 from coralq_cli.options import CentreWeight, CoralWeight, Json, Steps, given
 from coralq_cli.output import print_json, progress_bar, warn
 from coralq_workloads.errors import CoralQError
-from coralq_workloads.files import atomic_path, check_writable
+from coralq_workloads.files import atomic_path, check_outputs
 
 
 @reads_logs
@@ -46,8 +46,7 @@ def transfer(
     """
     if len(logs) < 2:
         raise CoralQError("Give at least two logs: one to train on, and one to score on.")
-    if tsne:
-        check_writable(tsne)
+    check_outputs([tsne], logs)
     prepare_training("sklearn", "xgboost")
     from coralq_cli.estimators import check_names
     from coralq_cli.transfer_table import print_transfer, transfer_summary

@@ -8,7 +8,7 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.figure import Figure
 
-from coralq_workloads.files import atomic_path
+from coralq_workloads.files import write_text
 
 
 def image_uri(figure: Figure) -> str:
@@ -24,6 +24,4 @@ def write_page(path: Path, template: str, **values: object) -> None:
     templates = Environment(
         loader=PackageLoader("coralq_cli.reports"), autoescape=True, undefined=StrictUndefined
     )
-    page = templates.get_template(template).render(**values)
-    with atomic_path(path) as scratch:
-        scratch.write_text(page, encoding="utf-8", errors="replace")
+    write_text(path, templates.get_template(template).render(**values))

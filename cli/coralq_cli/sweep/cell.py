@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from coralq_workloads.errors import CoralQError
-from coralq_workloads.files import atomic_path
+from coralq_workloads.files import write_text
 
 MODEL_FOLDER = "{model}"  # Stands in a command for the cell's own folder, which is no part of its identity.
 _FORMAT_VERSION = 1
@@ -67,13 +67,10 @@ class Cell:
                 log.write(done.stderr)
                 if done.returncode:
                     said = done.stderr.strip().rpartition("\n")[2].removeprefix("Error: ")
-                    _write(self.error_file, said if done.returncode > 0 else f"Signal {-done.returncode}.")
+                    write_text(
+                        self.error_file, said if done.returncode > 0 else f"Signal {-done.returncode}."
+                    )
                     return
                 outputs.append(json.loads(done.stdout))
             result = {"version": _FORMAT_VERSION, "commands": self.commands, "outputs": outputs}
-            _write(self.folder / "result.json", json.dumps(result))
-
-
-def _write(path: Path, text: str) -> None:
-    with atomic_path(path) as scratch:
-        scratch.write_text(text, encoding="utf-8")
+            write_text(self.folder / "result.json", json.dumps(result))

@@ -14,7 +14,9 @@ from coralq_emulation.mdrl.checkpoint import Record
 from coralq_emulation.mdrl.encoding import STATE_SIZE, ActionScale
 
 
-def export_actor(network: torch.nn.Module, scale: ActionScale, record: Record, folder: Path) -> None:
+def export_actor(
+    network: torch.nn.Module, scale: ActionScale, record: Record, synthetic: bool, folder: Path
+) -> None:
     logging.getLogger("torch.onnx").setLevel(logging.ERROR)  # It lists optional packages that are missing.
     with warnings.catch_warnings(action="ignore"):
         example = (torch.zeros(1, STATE_SIZE),)
@@ -32,7 +34,7 @@ def export_actor(network: torch.nn.Module, scale: ActionScale, record: Record, f
         action=scale,
         trained_on=record.trained_on,
         training={
-            "synthetic": not record.trained_on,
+            "synthetic": synthetic,
             "perturbed": record.perturb,
             "fabric": asdict(record.fabric),
             "settings": record.settings.model_dump(mode="json"),

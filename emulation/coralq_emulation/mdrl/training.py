@@ -80,7 +80,7 @@ def train(
         on_checkpoint(record)
 
     agent.actor.load_state_dict(best_actor)
-    export_actor(agent.actor.mu, scale, record, folder)
+    export_actor(agent.actor.mu, scale, record, curriculum.is_synthetic, folder)
     return record
 
 

@@ -72,7 +72,8 @@ def fit(
     if step_s is None:
         step_s = min(max(_PAPER.step_s * time_factor, SHORTEST_STEP_S), duration_s)
     fabric = fabric_of(settings, step_s)
-    return Scaling(trace, Trace(settings.hosts, coflows), fabric, _PAPER, size_factor, time_factor, moved)
+    scaled = Trace(settings.hosts, coflows, synthetic=trace.synthetic)
+    return Scaling(trace, scaled, fabric, _PAPER, size_factor, time_factor, moved)
 
 
 def least_duration_s(trace: Trace, link_bytes_per_s: float) -> float:
@@ -129,4 +130,4 @@ def _fold(trace: Trace, hosts: int) -> tuple[Trace, int]:
         coflows.append(
             Coflow(coflow.id, coflow.arrival_s - first_s, mappers, reducers, sizes[np.ix_(reducers, mappers)])
         )
-    return Trace(hosts, coflows), moved
+    return Trace(hosts, coflows, synthetic=trace.synthetic), moved

@@ -44,4 +44,5 @@ def builtin_trace(settings: Settings, seed: int = 0) -> Trace:
             Coflow(number, round(arrival_s - first_s, 3), senders, receivers, sizes_s * rate)
             for number, (arrival_s, senders, receivers, sizes_s) in enumerate(shuffles, start=1)
         ),
+        synthetic=True,
     )

@@ -52,7 +52,9 @@ def heavy_tailed_trace(
     span_s = total_bytes / (load * ports * link_bytes_per_s)
     arrivals_s = np.sort(random.uniform(0, span_s, coflows))
     arrivals_s = np.round(arrivals_s - arrivals_s[0], 3)
-    return Trace(ports, (Coflow(n + 1, arrivals_s[n], *shape) for n, shape in enumerate(shapes)))
+    return Trace(
+        ports, (Coflow(n + 1, arrivals_s[n], *shape) for n, shape in enumerate(shapes)), synthetic=True
+    )
 
 
 def light_tail_trace(trace: Trace, seed: int = 0) -> Trace:
@@ -69,6 +71,7 @@ def light_tail_trace(trace: Trace, seed: int = 0) -> Trace:
             _resized(coflow, coflow.id, coflow.arrival_s, random.choice(large) / coflow.total_bytes)
             for coflow in trace.coflows[:LIGHT_TAIL_COFLOWS]
         ),
+        synthetic=True,
     )
 
 
@@ -84,6 +87,7 @@ def perturbed_trace(trace: Trace, seed: int = 0, *, sigma: float = 0.5) -> Trace
             _resized(trace.coflows[source], slot.id, slot.arrival_s, factor)
             for slot, source, factor in zip(trace.coflows, order, factors, strict=True)
         ),
+        synthetic=True,
     )
 
 
@@ -98,7 +102,7 @@ def skewed_trace(trace: Trace, seed: int = 0, *, sigma: float = 0.5) -> Trace:
         noisy *= coflow.flow_bytes.sum(axis=1, keepdims=True) / np.where(noisy_totals > 0, noisy_totals, 1)
         return Coflow(coflow.id, coflow.arrival_s, coflow.mappers, coflow.reducers, np.ceil(noisy))
 
-    return Trace(trace.ports, map(skew, trace.coflows))
+    return Trace(trace.ports, map(skew, trace.coflows), synthetic=True)
 
 
 def _check_sigma(sigma: float) -> None:

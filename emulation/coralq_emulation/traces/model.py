@@ -84,12 +84,16 @@ class Coflow:
 
 @dataclass(frozen=True, eq=False, init=False)
 class Trace:
-    """Coflows on ports 0 to `ports` - 1. The constructor sorts them by arrival; ties keep their order."""
+    """Coflows on ports 0 to `ports` - 1. The constructor sorts them by arrival; ties keep their order.
+
+    `synthetic` says that a generator made or changed it, so that results on it are labelled.
+    """
 
     ports: int
     coflows: tuple[Coflow, ...]
+    synthetic: bool
 
-    def __init__(self, ports: int, coflows: Iterable[Coflow]) -> None:
+    def __init__(self, ports: int, coflows: Iterable[Coflow], *, synthetic: bool = False) -> None:
         ordered = tuple(sorted(coflows, key=lambda coflow: coflow.arrival_s))
         if not ordered:
             raise CoralQError("A trace needs at least one coflow.")
@@ -101,6 +105,7 @@ class Trace:
                 raise CoralQError(f"coflow {coflow.id}: its ports must be from 0 to {ports - 1}.")
         object.__setattr__(self, "ports", int(ports))
         object.__setattr__(self, "coflows", ordered)
+        object.__setattr__(self, "synthetic", synthetic)
 
     @property
     def total_bytes(self) -> int:

@@ -23,14 +23,17 @@ from coralq_workloads.errors import CoralQError
 _NUMBER = re.compile(r"(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?", re.ASCII)
 _BETWEEN_FLOWS = re.compile(r"(?<![eE])\+")
 _LINE_END = re.compile(r"\r\n|\r|\n")
+# It ends line 1 of a generated trace. The format has no comments, and other readers skip only white space.
+_SYNTHETIC_MARK = "\t"
 _LAYOUT = "A coflow is `ID ARRIVAL_MS N_MAPPERS MAPPER... N_REDUCERS PORT:MB...`."
 
 
 def read_trace(path: str | Path, warn: Callable[[str], None] | None = None) -> Trace:
     """Read a trace, plain or gzipped. `warn` is told if the format's rounding adds over 1% to its bytes."""
+    texts = _LINE_END.split(_read_text(Path(path)))
     lines = [
         (number, fields)
-        for number, line in enumerate(_LINE_END.split(_read_text(Path(path))), start=1)
+        for number, line in enumerate(texts, start=1)
         if (fields := line.partition("#")[0].split())
     ]
     if not lines:
@@ -54,7 +57,7 @@ def read_trace(path: str | Path, warn: Callable[[str], None] | None = None) -> T
             f"{path}, line {lines[0][0]}: it announces {announced} coflows, but {len(coflows)} follow. "
             "Correct the count, or fetch the file again if it was cut short."
         )
-    trace = Trace(ports, coflows)
+    trace = Trace(ports, coflows, synthetic=texts[0] == f"{ports} {announced}{_SYNTHETIC_MARK}")
     if warn and trace.total_bytes > 1.01 * stated_bytes:
         warn(
             f"{path}: the format rounds each flow up to a whole MB, which turns {stated_bytes / MB:,.6g} MB "
@@ -65,7 +68,7 @@ def read_trace(path: str | Path, warn: Callable[[str], None] | None = None) -> T
 
 def format_trace(trace: Trace) -> str:
     """Return a trace file's text. It is plain coflow-benchmark wherever that can hold the sizes exactly."""
-    lines = [f"{trace.ports} {len(trace.coflows)}"]
+    lines = [f"{trace.ports} {len(trace.coflows)}{_SYNTHETIC_MARK * trace.synthetic}"]
     for coflow in trace.coflows:
         arrival_ms = f"{coflow.arrival_s * 1000:.3f}".rstrip("0").rstrip(".")
         reducers = map(_format_reducer, coflow.reducers, coflow.flow_bytes)
