@@ -12,8 +12,9 @@ TRAINING_LOGS := swf/KTH-SP2-1996-2.1-cln.swf.gz swf/CTC-SP2-1996-3.1-cln.swf.gz
 demo: $(VENV)/.runtime  ## Replay a synthetic log through a private daemon. Installs no torch.
 	$(BIN)/coralq demo
 
-test: dev
-	$(BIN)/pytest
+test: dev  ## The testbed's tests measure bandwidth, so they run alone.
+	$(BIN)/pytest --ignore tests/testbed --numprocesses auto --maxprocesses 4 --dist loadfile
+	$(BIN)/pytest tests/testbed
 
 lint: dev
 	$(BIN)/ruff check .
