@@ -134,3 +134,14 @@ def test_a_training_cell_takes_several_json_logs(tmp_path):
     path.write_text('[[train]]\nlogs = ["a.json", "b.json"]\nevaluate = ["a.json"]')
     (cell,) = cells_of(read_grid(path), path, tmp_path / "out")
     assert cell.commands[0][-2:] == ["a.json", "b.json"]
+
+
+def test_a_cell_whose_file_changed_while_it_waited_keeps_no_result(tmp_path):
+    path, trace = tmp_path / "grid.toml", tmp_path / "trace.txt"
+    path.write_text('[coflow]\ntraces = ["trace.txt"]\npolicies = ["aalo"]')
+    trace.write_text("2 1\n1 0 1 0 1 1:1.0\n")
+    (cell,) = cells_of(read_grid(path), path, tmp_path / "out")
+    cell.folder.mkdir(parents=True)
+    trace.write_text("2 1\n1 0 1 0 1 1:9.0\n")
+    cell.run()
+    assert not cell.finished and "trace.txt changed" in cell.error_file.read_text()

@@ -11,7 +11,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
-from coralq_cli.sweep.cell import MODEL_FOLDER, Cell
+from coralq_cli.sweep.cell import MODEL_FOLDER, Cell, digests_of
 from coralq_workloads.errors import CoralQError
 from coralq_workloads.toml_file import read_toml
 
@@ -145,7 +145,7 @@ _KINDS = ("replay", "coflow", "train", "coflow_train")
 def cells_of(grid: Grid, path: Path, out: Path) -> list[Cell]:
     """A cell is named by its commands and its files' content, so a changed one is run again."""
     base, cells = path.resolve().parent, {}
-    digest = cache(lambda name: _digest(base / name))
+    digest = cache(lambda name: digests_of(base / name))
     for kind in _KINDS:
         for section in getattr(grid, kind):
             if reserved := _RESERVED.intersection(section.options):
@@ -160,15 +160,8 @@ def cells_of(grid: Grid, path: Path, out: Path) -> list[Cell]:
                 except OSError as error:
                     raise CoralQError(f"{path}: cannot read {error.filename}: {error.strerror}.") from error
                 name = hashlib.sha256(identity.encode()).hexdigest()[:16]
-                cells[name] = Cell({"kind": kind, **labels}, commands, base, out.resolve() / "cells" / name)
+                folder, digests = out.resolve() / "cells" / name, {each: digest(each) for each in files}
+                cells[name] = Cell({"kind": kind, **labels}, commands, digests, base, folder)
     if not cells:
         raise CoralQError(f"{path}: there is nothing to run. Add one of the tables {', '.join(_KINDS)}.")
     return list(cells.values())
-
-
-def _digest(path: Path) -> list[str]:
-    digests = []
-    for file in sorted(each for each in path.rglob("*") if each.is_file()) if path.is_dir() else [path]:
-        with file.open("rb") as content:
-            digests.append(hashlib.file_digest(content, "sha256").hexdigest())
-    return digests
