@@ -1,4 +1,6 @@
+import shutil
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -109,6 +111,13 @@ def test_an_adaptation_that_loses_is_not_kept(tmp_path, monkeypatch):
     monkeypatch.setattr(adaptation, "_RECIPE", Settings(learning_rate=0.9, batch_size=8))
     result = adapt(synthetic_log(800), tmp_path, steps=3)
     assert not result.kept and Model(tmp_path).id == Model().id
+
+
+def test_an_adaptation_that_loses_leaves_a_sites_earlier_model(tmp_path):
+    shutil.copytree(next((Path(__file__).parent / "fixtures").glob("*/card.json")).parent, tmp_path / "site")
+    earlier = Model(tmp_path / "site").id
+    site = Workload.from_table(synthetic_log(600).jobs.assign(runtime_s=np.nan))
+    assert adapt(site, tmp_path / "site").model.id == Model(tmp_path / "site").id == earlier != Model().id
 
 
 def test_jobs_with_no_runtime_can_be_aligned_with_but_not_validated_on(tmp_path):

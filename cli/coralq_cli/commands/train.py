@@ -69,7 +69,7 @@ def train(
         with progress_bar("Adapting") as progress:
             result = training.adapt(site, out, start=start, steps=steps, seed=seed, progress=progress)
         notes = ["The starting model was trained on this log, which favours it."] * start.trained_on(site)
-        _show_adaptation(result, out, notes + ["This log is synthetic."] * site.synthetic, as_json)
+        _show_adaptation(result, start.id, out, notes + ["This log is synthetic."] * site.synthetic, as_json)
         return
     with progress_bar("Training") as progress:
         trained = training.train(sources, out, target=site, settings=settings, progress=progress)
@@ -79,7 +79,7 @@ def train(
         say(f"Wrote {trained.id} to {out}")
 
 
-def _show_adaptation(result: "Adaptation", out: Path, notes: list[str], as_json: bool) -> None:
+def _show_adaptation(result: "Adaptation", start_id: str, out: Path, notes: list[str], as_json: bool) -> None:
     if as_json:
         print_json(
             {
@@ -108,5 +108,6 @@ def _show_adaptation(result: "Adaptation", out: Path, notes: list[str], as_json:
     if result.kept:
         verdict = f"Weight {result.coral_weight:g} won. Wrote {result.model.id} to {out}"
     else:
-        verdict = f"Adapting did not win, so {out} holds the starting model, {result.model.id}, unchanged."
+        held = "the starting model" if result.model.id == start_id else "its earlier model"
+        verdict = f"Adapting did not win, so {out} holds {held}, {result.model.id}, unchanged."
     say("\n".join(["", *notes, verdict]))

@@ -26,7 +26,7 @@ _RECIPE = Settings(batch_size=256, learning_rate=5e-4)
 
 @dataclass(frozen=True)
 class Adaptation:
-    model: Model  # What was written: the adapted model if it won, else a copy of the starting one.
+    model: Model  # The adapted model if it won; else the one already in the folder, or the starting one.
     kept: bool
     training_jobs: int = 0
     validation_jobs: int = 0
@@ -56,7 +56,7 @@ def adapt(
     model_files.check_folder(Path(out))
     jobs = target.jobs
     if not len(jobs) and len(target.unfinished) >= FEWEST_JOBS:
-        return Adaptation(model_files.copy(start, Path(out)), kept=False)
+        return Adaptation(model_files.keep_or_copy(start, Path(out)), kept=False)
     require_enough(target, len(jobs), FEWEST_JOBS)
     split = len(jobs) - round(_VALIDATION_SHARE * len(jobs))
     ended = jobs["submit_s"] + jobs["wait_s"].fillna(0) + jobs["runtime_s"] <= jobs["submit_s"].iloc[split]
@@ -93,7 +93,7 @@ def adapt(
         facts |= {"before": asdict(before), "after": asdict(candidates[best])}
         model = model_files.save(network, Path(out), logs, start.card.settings | {"adaptation": facts})
     else:
-        model = model_files.copy(start, Path(out))
+        model = model_files.keep_or_copy(start, Path(out))
     show(steps, steps)
     return Adaptation(model, kept, len(training), len(validation), before, candidates, best)
 

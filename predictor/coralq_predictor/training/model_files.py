@@ -6,7 +6,7 @@ import logging
 import os
 import warnings
 from collections.abc import Mapping, Sequence
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from pathlib import Path
 from typing import Any
 
@@ -56,7 +56,10 @@ def save(network: Network, folder: Path, logs: Sequence[TrainingLog], settings: 
     return _write(folder, {CARD_FILE: (card.model_dump_json(indent=1) + "\n").encode(), **parts})
 
 
-def copy(model: Model, folder: Path) -> Model:
+def keep_or_copy(model: Model, folder: Path) -> Model:
+    """A model that the folder already holds may be a site's own, and better, so it stays."""
+    with suppress(CoralQError):
+        return Model(folder)
     names = (CARD_FILE, NETWORK_FILE, WEIGHTS_FILE)
     return _write(folder, {name: (model.folder / name).read_bytes() for name in names})
 
