@@ -26,7 +26,7 @@ class Metrics:
     wide_mean_wait_s: float | None  # Of jobs that take a quarter of the machine or more, if there are any.
     mean_bounded_slowdown: float
     utilisation: float  # From the first submission to the last end.
-    mae_s: float
+    mae_s: float  # These two are of `Schedule.estimate_s`, which the planners take from the upper bound.
     underestimated_share: float
 
 

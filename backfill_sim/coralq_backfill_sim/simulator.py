@@ -51,6 +51,9 @@ def replay(
         estimates = np.array(jobs["request"] if estimator is None else estimator, float)
         if estimates.shape != jobs.shape:
             raise CoralQError(f"{workload.name} has {len(jobs)} jobs, but {estimates.size} estimates came.")
+        if np.isnan(estimates).any():
+            job_id = workload.jobs["job_id"].iloc[int(np.isnan(estimates).argmax())]
+            raise CoralQError(f"{workload.name}: the estimate for job {job_id} is not a number.")
         log, tell, answers = np.empty(0, EVENT), None, estimates.reshape(-1, 1)
         machine["estimated"] = len(jobs)
     state = new_state(machine, jobs, answers, log)
@@ -63,9 +66,6 @@ def replay(
         if progress and (over or arrived[0] >= shown + _JOBS_PER_PROGRESS):
             shown = arrived[0]
             progress(shown, len(jobs))
-    if np.isnan(estimates).any():
-        job_id = workload.jobs["job_id"].iloc[int(np.isnan(estimates).argmax())]
-        raise CoralQError(f"{workload.name}: the estimate for job {job_id} is not a number.")
     return Schedule(workload, jobs["start"].copy(), np.clip(estimates, 0, jobs["request"]))
 
 
@@ -76,6 +76,12 @@ def _new_machine(workload: Workload, policy: str, overrun: str) -> Records:
     workload.require_jobs()
     if workload.processors is None:
         raise CoralQError(f"{workload.name}: the machine's size is unknown. Give it with --processors N.")
+    for column in ("submit_s", "runtime_s", "request_s", "processors"):
+        values = workload.jobs[column].to_numpy(float)
+        if not np.isfinite(values).all() or (column != "submit_s" and values.min() <= 0):
+            raise CoralQError(
+                f"{workload.name}: a job has no usable {column}. Build it with Workload.from_table."
+            )
     if workload.jobs["processors"].max() > workload.processors:
         raise CoralQError(f"{workload.name}: a job exceeds the machine. Build it with Workload.from_table.")
     if not workload.jobs["submit_s"].is_monotonic_increasing:

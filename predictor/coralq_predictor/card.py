@@ -88,10 +88,15 @@ def read_card(folder: Path) -> Card:
         raise CoralQError(f"{path}: this is not JSON ({error}). Copy the model again.") from error
     if not isinstance(fields, dict) or fields.get("format") != FORMAT:
         raise CoralQError(f"{path}: this is not a runtime model. Give a folder that `coralq train` wrote.")
-    if fields.get("format_version") != FORMAT_VERSION:
+    if (version := fields.get("format_version")) != FORMAT_VERSION:
+        cure = (
+            "Upgrade CoralQ."
+            if isinstance(version, int) and version > FORMAT_VERSION
+            else "Copy the model again."
+        )
         raise CoralQError(
-            f"{path}: the format version is {fields.get('format_version')}, "
-            f"and this CoralQ reads version {FORMAT_VERSION}. Upgrade CoralQ."
+            f"{path}: the format version is {version!r}, "
+            f"and this CoralQ reads version {FORMAT_VERSION}. {cure}"
         )
     try:
         return Card.model_validate(fields)

@@ -5,7 +5,6 @@ from numpy.typing import NDArray
 
 CLASS_EDGES_S = np.array([0, 15 * 60, 3600, 3 * 3600, 7 * 3600], dtype=float)
 CLASS_COUNT = len(CLASS_EDGES_S) + 1
-CLASS_NAMES = ("none", "up to 15 min", "up to 1 h", "up to 3 h", "up to 7 h", "over 7 h")
 
 
 def classes_of(request_s: NDArray[np.float64], runtime_s: NDArray[np.float64]) -> NDArray[np.int64]:

@@ -15,7 +15,7 @@ from coralq_predictor.shelves import Records
 from coralq_workloads import timeline as line
 from coralq_workloads.compiling import entry_kernel
 from coralq_workloads.errors import CoralQError
-from coralq_workloads.estimator import Estimate, Estimator, Event, Job
+from coralq_workloads.estimator import ONE_BY_ONE, Estimate, Estimator, Event, Job, overrides
 
 if TYPE_CHECKING:  # It would bring pandas into the daemon.
     from coralq_workloads.table import Workload
@@ -41,15 +41,18 @@ class Dcoral(Estimator):
         return self._estimates(*self.history.encode_question(job), [0], line.new_answers(1))[0]
 
     def submitted(self, job: Job) -> None:
-        self.process([Event("submitted", job.submit_s, job)])
+        self._process([Event("submitted", job.submit_s, job)])
 
     def started(self, job: Job, time_s: float) -> None:
-        self.process([Event("started", time_s, job)])
+        self._process([Event("started", time_s, job)])
 
     def finished(self, job: Job, time_s: float, runtime_s: float, state: str = "") -> None:
-        self.process([Event("finished", time_s, job, runtime_s, state)])
+        self._process([Event("finished", time_s, job, runtime_s, state)])
 
     def process(self, events: Iterable[Event]) -> list[Estimate]:
+        return super().process(events) if overrides(self, Dcoral, ONE_BY_ONE) else self._process(events)
+
+    def _process(self, events: Iterable[Event]) -> list[Estimate]:
         events, bounds = list(events), self.calibration.bounds
         slot_of: dict[str, int] = {}
         slots, known_bounds = [], [np.nan] * len(events)

@@ -35,6 +35,7 @@ def evaluate(workload: "Workload", estimator: Estimator) -> Score:
     columns = (ESTIMATE, UPPER, LIKELIEST_CLASS)
     estimate, upper, named_class = recorded_answers(estimator, workload, columns)[scored, columns].T
     request = workload.jobs["request_s"].to_numpy(float)[scored]
+    estimate, upper = np.clip([estimate, upper], 0, request)  # As a replay does.
     classes = np.where(named_class >= 0, named_class, classes_of(request, estimate))
     runtime = workload.clipped_runtime_s[scored]
     return Score(

@@ -38,6 +38,10 @@ class Model:
         self._open_network(self.folder / NETWORK_FILE)
         self._dense = self._dense_twin()
 
+    def __reduce__(self) -> tuple[type["Model"], tuple[Path]]:
+        """Another process, such as one of joblib's, loads the folder for itself."""
+        return type(self), (self.folder.absolute(),)
+
     def trained_on(self, workload: "Workload") -> bool:
         """Whether the model learned from this log's runtimes, which makes its results there optimistic."""
         return self.card.trained_on(workload)

@@ -99,6 +99,15 @@ def test_a_replay_reads_only_what_its_policy_needs():
     assert (replay(workload, "easy", Sparing()).start_s == replay(workload).start_s).all()
 
 
+@pytest.mark.parametrize("column", ["runtime_s", "request_s"])
+@pytest.mark.parametrize("value", [np.nan, np.inf, -1])
+def test_a_table_that_was_edited_into_nonsense_is_refused(column, value):
+    workload = synthetic_log(60)
+    workload.jobs.loc[50, column] = value
+    with pytest.raises(CoralQError, match=f"no usable {column}"):
+        replay(workload)
+
+
 def test_progress_rises_to_the_whole_log():
     calls = []
     replay(synthetic_log(1000), "easy", LastTwo(), progress=lambda *call: calls.append(call))

@@ -1,5 +1,7 @@
 """One contract over every estimator, then what is DCORAL's own."""
 
+import pickle
+import warnings
 from dataclasses import replace
 
 import numpy as np
@@ -10,7 +12,7 @@ from hypothesis import strategies as st
 from coralq_predictor import Dcoral, LastSimilar, LastTwo, Model, Oracle, Request, evaluate
 from coralq_predictor.distribution import FIRST_CLASS, MEDIAN, RANK, UPPER, summaries
 from coralq_predictor.rules import RULES
-from coralq_workloads import CoralQError, Estimator, Event, Job, Workload, synthetic_log
+from coralq_workloads import CoralQError, Estimate, Estimator, Event, Job, Workload, synthetic_log
 from coralq_workloads.timeline import recorded_answers, recorded_events
 from job_strategies import workloads
 
@@ -73,6 +75,56 @@ def test_a_whole_log_at_once_gives_what_its_events_give():
     assert len(heard) == 3 * len(workload)
     question = heard[-1].job._replace(submit_s=heard[-1].time_s)
     assert whole.estimate(question) == told.estimate(question)
+
+
+def test_a_subclass_of_dcoral_is_asked_and_told():
+    class Halving(Dcoral):
+        ends = 0
+
+        def estimate(self, job):
+            return Estimate.point(super().estimate(job).estimate_s / 2)
+
+        def finished(self, *arguments):
+            self.ends += 1
+            super().finished(*arguments)
+
+    workload, mine = synthetic_log(300), Halving(MODEL)
+    halves, wholes = (recorded_answers(each, workload)[:, 0] for each in (mine, Dcoral(MODEL)))
+    assert halves == pytest.approx(wholes / 2) and mine.ends == 300
+
+
+def test_an_estimator_that_has_seen_the_log_draws_a_warning():
+    workload, learner, constant = synthetic_log(300), LastTwo(), Request()
+    with warnings.catch_warnings(action="error"):
+        evaluate(workload.head(100), learner)
+        evaluate(replace(workload, jobs=workload.jobs[100:].reset_index(drop=True)), learner)
+        assert evaluate(workload, constant) == evaluate(workload, constant)
+    with pytest.warns(UserWarning, match="a fresh one"):
+        evaluate(workload, learner)
+
+
+class Answering(Estimator):
+    def __init__(self, answer):
+        self.answer = answer
+
+    def estimate(self, job):
+        return self.answer
+
+
+@pytest.mark.parametrize("answer", [Estimate.point(np.nan), Estimate.point(None), 60.0, None])
+def test_an_answer_that_is_no_estimate_is_refused(answer):
+    with pytest.raises(CoralQError, match="job 1 is not a number"):
+        evaluate(Workload.from_table(synthetic_log(20).jobs.drop(columns="job_id")), Answering(answer))
+
+
+def test_an_answer_beyond_the_request_scores_as_the_request():
+    workload = synthetic_log(50)
+    assert evaluate(workload, Answering(Estimate.point(np.inf))) == evaluate(workload, Request())
+
+
+def test_a_model_can_be_sent_to_another_process():
+    job = Job("1", "a", 0, 3600, 1)
+    assert Dcoral(pickle.loads(pickle.dumps(MODEL))).estimate(job) == Dcoral(MODEL).estimate(job)
 
 
 def test_an_id_that_comes_again_does_not_inherit_the_first_jobs_bound():

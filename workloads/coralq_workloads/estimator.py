@@ -4,6 +4,8 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterable
 from typing import Literal, NamedTuple
 
+ONE_BY_ONE = ("estimate", "submitted", "started", "finished")  # The methods that `process` stands for.
+
 
 class Job(NamedTuple):
     """What is known of a job when it is submitted. Unknown text is empty."""
@@ -75,3 +77,11 @@ class Estimator(ABC):
             else:
                 self.finished(job, time_s, runtime_s, state)
         return estimates
+
+
+def overrides(estimator: object, base: type, methods: Iterable[str]) -> bool:
+    """Whether a subclass, or the instance itself, replaces one of these methods of `base`."""
+    return any(
+        getattr(getattr(estimator, name, None), "__func__", None) is not getattr(base, name)
+        for name in methods
+    )

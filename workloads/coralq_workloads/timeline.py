@@ -4,7 +4,10 @@ A timeline is an array of `EVENT`, each naming a row of the log: the one recorde
 as it goes.
 """
 
+import math
+import warnings
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import suppress
 from functools import partial
 from operator import attrgetter
 from typing import TYPE_CHECKING, Any, Protocol, TypeAlias, runtime_checkable
@@ -13,7 +16,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from coralq_workloads.errors import CoralQError
-from coralq_workloads.estimator import Event, Job
+from coralq_workloads.estimator import ONE_BY_ONE, Estimator, Event, Job, overrides
 
 if TYPE_CHECKING:  # It would bring pandas into the daemon.
     from coralq_workloads.table import Workload
@@ -49,13 +52,15 @@ def follow(
 ) -> tuple[Tell, Answers]:
     """A function that tells the listener of part of a timeline, and the answers, of which it fills `columns`.
 
-    A class that defines `process` may define `_follow_as_arrays` beside it, to do the same with no object
-    for each event. A subclass or an instance that replaces `process` is told through that.
+    An estimator's class may define `_follow_as_arrays`, to do the same as `process` with no object for each
+    event. A subclass or an instance that replaces any method of the seam is told through `process`.
     """
+    _warn_if_it_knows_the_future(listener, workload)
     answers = new_answers(len(workload))
-    owner = next((each for each in type(listener).__mro__ if "process" in vars(each)), object)
-    if (quick := vars(owner).get("_follow_as_arrays")) and "process" not in getattr(listener, "__dict__", ()):
-        return quick(listener, workload, timeline, answers), answers
+    for owner in type(listener).__mro__:
+        quick = vars(owner).get("_follow_as_arrays")
+        if quick and not overrides(listener, owner, (*ONE_BY_ONE, "process")):
+            return quick(listener, workload, timeline, answers), answers
     events_of, readers = _event_maker(workload, timeline), [(each, _READERS[each]) for each in columns]
     kinds, rows = timeline["kind"].data, timeline["row"].data
 
@@ -66,9 +71,32 @@ def follow(
             raise CoralQError("The estimator's `process` must return one estimate for each submitted job.")
         for row, estimate in zip(submitted, estimates, strict=True):
             for column, read in readers:
-                answers[row, column] = read(estimate)
+                try:
+                    value = float(read(estimate))
+                except (AttributeError, TypeError, ValueError):
+                    value = math.nan
+                if math.isnan(value):
+                    raise CoralQError(
+                        f"{workload.name}: the estimate for job {workload.jobs['job_id'].iloc[row]} is not a "
+                        f"number, but {estimate!r}. Return Estimate.point(seconds), or a whole Estimate."
+                    )
+                answers[row, column] = value
 
     return tell, answers
+
+
+def _warn_if_it_knows_the_future(listener: Listener, workload: "Workload") -> None:
+    """An estimator that learns remembers its last log, so a second pass over it flatters the estimator."""
+    submit_s = workload.jobs["submit_s"] + workload.epoch_s
+    learns = overrides(listener, Estimator, ("finished", "process"))
+    if learns and getattr(listener, "_followed_until_s", -math.inf) > submit_s.min():
+        warnings.warn(
+            f"This estimator has already seen later jobs than the first of {workload.name}, so it may know "
+            "their runtimes. Give each replay or evaluation a fresh one.",
+            stacklevel=4,
+        )
+    with suppress(AttributeError):
+        listener._followed_until_s = submit_s.max()  # type: ignore[attr-defined]
 
 
 def new_answers(jobs: int) -> Answers:
