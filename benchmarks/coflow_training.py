@@ -3,13 +3,15 @@
 import argparse
 import tempfile
 from pathlib import Path
+from statistics import median
 
 from coflow_common import coflow, facebook_path, mean_ccts, speedup, unseen_traces
 from common import markdown
 from coralq_emulation import Fabric, Policy, load_actor, named_policy
+from coralq_emulation.mdrl.settings import PRESETS
 from coralq_emulation.policies import SHIPPED
 
-LIGHT_TAIL_SEED, LIGHT_TAIL_STEPS = 5, 48_000
+LIGHT_TAIL_SEED = 5
 # From section 4.3 of the M-DRL paper, in which M-DRL gains 1.26 over Aalo and 0.83 over SEBF.
 PAPER = {"mdrl": "1.26", "sebf": "1.52"}
 
@@ -43,13 +45,18 @@ def light_tail(folder: Path, flags: list[str]) -> None:
 
     aalo_s, rows = mean_s("aalo"), []
     for seed in ("0", "1", "2"):
-        options = ["--seed", seed, "--steps", LIGHT_TAIL_STEPS, *(["--thresholds", static] * (seed != "0"))]
-        coflow("train", trace, "--no-perturb", *fabric, *options, "--out", folder / seed, *flags)
+        options = ["--seed", seed, *(["--thresholds", static] * (seed != "0"))]
+        run = coflow("train", trace, "--no-perturb", *fabric, *options, "--out", folder / seed, *flags)
+        warm_up = PRESETS["unvaried"].critic_only_steps
+        learned = [each["speedup_over_aalo"] for each in run["curve"] if each["steps"] > warm_up]
+        typical = f"{median(learned):.2f}" if learned else ""
         gain = aalo_s / mean_s("mdrl", "--model", folder / seed)
-        rows.append([f"`mdrl`, training seed {seed}", f"{gain:.2f}", PAPER["mdrl"]])
-    rows.append(["`static`", f"{aalo_s / mean_s('static', '--thresholds', static):.2f}", ""])
-    rows.append(["`sebf`", f"{aalo_s / mean_s('sebf'):.2f}", PAPER["sebf"]])
-    markdown(["On LightTail, its training trace", "Speed-up over `aalo`", "The paper's"], rows)
+        rows.append([f"`mdrl`, training seed {seed}", f"{gain:.2f}", PAPER["mdrl"], typical])
+    rows.append(["`static`", f"{aalo_s / mean_s('static', '--thresholds', static):.2f}", "", ""])
+    rows.append(["`sebf`", f"{aalo_s / mean_s('sebf'):.2f}", PAPER["sebf"], ""])
+    markdown(
+        ["On LightTail, its training trace", "Speed-up over `aalo`", "The paper's", "Median checkpoint"], rows
+    )
 
 
 def main() -> None:

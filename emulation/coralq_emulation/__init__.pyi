@@ -16,3 +16,4 @@ from .traces.model import Coflow as Coflow
 from .traces.model import Trace as Trace
 from .traces.text import format_trace as format_trace
 from .traces.text import read_trace as read_trace
+from .tuned import load_tuned as load_tuned

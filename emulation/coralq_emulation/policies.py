@@ -3,7 +3,6 @@
 from dataclasses import dataclass
 from pathlib import Path
 
-from coralq_emulation.fabric import Fabric
 from coralq_emulation.thresholds import AALO_THRESHOLDS_BYTES, FixedThresholds, ThresholdSource
 from coralq_emulation.tuned import load_tuned
 from coralq_workloads.errors import CoralQError
@@ -33,8 +32,8 @@ class Policy:
             )
 
 
-def named_policy(name: str, fabric: Fabric | None = None) -> Policy:
-    """One of `POLICY_NAMES`, with what CoralQ ships for it.
+def named_policy(name: str) -> Policy:
+    """One of the seven policies of `coralq coflow simulate`, with what CoralQ ships for it.
 
     Aalo's thresholds are absolute. The others follow the fabric's link rate and step.
     """
@@ -44,7 +43,7 @@ def named_policy(name: str, fabric: Fabric | None = None) -> Policy:
         return Policy(name, FixedThresholds(AALO_THRESHOLDS_BYTES))
     if name in ("static", "progress"):
         tuned = load_tuned(SHIPPED / f"{name}.json")
-        return Policy(name, tuned.source((fabric or Fabric()).step_bytes), tuned.discipline)
+        return Policy(name, tuned, tuned.discipline)
     if name == "mdrl":
         from coralq_emulation.mdrl.actor import load_actor  # Only this policy needs onnxruntime.
 

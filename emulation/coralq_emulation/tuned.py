@@ -1,15 +1,16 @@
 """A fixed vector of thresholds that a search found, as a file."""
 
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Literal
 
 from coralq_emulation.documents import Document, Positive, read_document
-from coralq_emulation.thresholds import FixedThresholds, check_thresholds
+from coralq_emulation.thresholds import FixedThresholds, Snapshot, check_thresholds
 from coralq_workloads.errors import CoralQError
 
 
 class TunedThresholds(Document):
-    """`thresholds_bytes` suit a fabric whose link carries `step_bytes` in a step."""
+    """A threshold source for any fabric. `thresholds_bytes` suit a link that carries `step_bytes` a step."""
 
     discipline: Literal["sent", "progress"]
     thresholds_bytes: tuple[Positive, ...]
@@ -21,10 +22,14 @@ class TunedThresholds(Document):
         """The thresholds, scaled to another fabric."""
         return FixedThresholds(size * (step_bytes / self.step_bytes) for size in self.thresholds_bytes)
 
+    def thresholds(self, snapshot: Snapshot, /) -> Sequence[float]:
+        return self.source(snapshot.step_bytes).thresholds_bytes
 
-def load_tuned(path: Path) -> TunedThresholds:
+
+def load_tuned(path: str | Path) -> TunedThresholds:
+    """Load a file that `coralq coflow search` wrote."""
     cure = "Write the file again with `coralq coflow search`."
-    tuned = read_document(path, TunedThresholds, cure)
+    tuned = read_document(Path(path), TunedThresholds, cure)
     try:
         check_thresholds(tuned.thresholds_bytes)
     except CoralQError as error:

@@ -1,5 +1,6 @@
 import csv
 import json
+import shutil
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -10,6 +11,7 @@ from coralq_cli.coflow.app import app
 from coralq_cli.coflow.options import parse_thresholds
 from coralq_cli.private_daemon import private_daemon
 from coralq_emulation import read_trace
+from coralq_emulation.mdrl.settings import PRESETS
 from coralq_emulation.policies import POLICY_NAMES
 from coralq_workloads import CoralQError
 
@@ -151,6 +153,14 @@ def test_train_warns_of_too_few_steps_and_its_seed_reaches_the_search(trace, tmp
     assert searched("set", "--set", "seed=1") == searched("flag", "--seed", 1) != searched("default")
 
 
+def test_thresholds_from_a_search_are_neither_overwritten_nor_resumed_on_other_traces(trace, tmp_path):
+    static = shutil.copy(POLICY / "static.json", tmp_path)
+    with pytest.raises(CoralQError, match="being read"):
+        coflow("simulate", trace, "--thresholds", static, "--cct", static)
+    with pytest.raises(CoralQError, match="differs in traces"):
+        coflow("train", trace, "--out", tmp_path, "--resume")
+
+
 def test_train_writes_a_policy_and_a_curve_and_resumes(trace, tmp_path):
     out = tmp_path / "policy"
     flags = [
@@ -171,6 +181,8 @@ def test_train_writes_a_policy_and_a_curve_and_resumes(trace, tmp_path):
     assert (out / "learning-curve.png").read_bytes().startswith(b"\x89PNG")
     (run,) = coflow("simulate", trace, "--policy", "mdrl", "--model", out, "--json")["runs"]
     assert run["trained_on_trace"]
+    settings = json.loads((out / "card.json").read_text())["training"]["settings"]
+    assert settings["noise"] == PRESETS["unvaried"].noise != PRESETS["default"].noise
 
 
 @pytest.mark.parametrize(("speedup", "warned"), [(1.1, True), (1.29, False)])

@@ -49,8 +49,8 @@ def test_a_policy_carries_over_to_a_slow_fabric_with_small_flows(trace, name):
         trace.ports,
         [Coflow(c.id, c.arrival_s / 64, c.mappers, c.reducers, c.flow_bytes / 4096) for c in trace.coflows],
     )
-    expected_s = simulate(trace, named_policy(name, fast), fast).cct_s / 64
-    assert simulate(small, named_policy(name, slow), slow).cct_s == pytest.approx(expected_s, rel=1e-3)
+    expected_s = simulate(trace, named_policy(name), fast).cct_s / 64
+    assert simulate(small, named_policy(name), slow).cct_s == pytest.approx(expected_s, rel=1e-3)
 
 
 def test_progress_beats_aalo_and_fair_when_the_flows_into_a_reducer_are_unequal():

@@ -115,8 +115,8 @@ def emulate(
     _check_seconds("--duration", duration or None, 0.1, LONGEST_RUN_S)
     _check_seconds("--step", step, SHORTEST_STEP_S, LONGEST_RUN_S)
     _check_seconds("--deadline", deadline, 0.1, 10 * LONGEST_RUN_S)
-    check_outputs([cct, save_trace, report], [trace_file])
     flags = PolicyFlags(thresholds, progress_thresholds, model, server)
+    check_outputs([cct, save_trace, report], [trace_file, *flags.files()])
 
     def experiment(machine: Machine) -> tuple[Results, int]:
         rate = _EMULATED_LINK_MBIT if link_mbit is None and machine.emulated else link_mbit

@@ -39,6 +39,10 @@ class PolicyFlags:
     def vector(self, name: str) -> str | None:
         return self.thresholds if name == "static" else self.progress_thresholds
 
+    def files(self) -> list[Path]:
+        vectors = (self.thresholds, self.progress_thresholds)
+        return [Path(vector) for vector in vectors if vector and vector.endswith(".json")]
+
     def with_configured(self, names: Sequence[str]) -> list[str]:
         """A policy that a flag configures runs even if it is not named."""
         configured = [name for name in _FIXED if self.vector(name) is not None]
@@ -70,7 +74,7 @@ class Lineup:
             source, self._trained_on[name] = fixed_thresholds(name, self._flags.vector(name), self._fabric)
             return Policy(name, source, _FIXED[name].discipline)
         if name != "mdrl":
-            return named_policy(name, self._fabric)
+            return named_policy(name)
         if self._flags.server:
             from coralq_proto.coflow_client import CoflowClient
 

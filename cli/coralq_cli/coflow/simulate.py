@@ -46,9 +46,10 @@ def simulate(
     from coralq_emulation.traces.text import read_trace
 
     fabric = options.make_fabric(fabric_model, link_mbit, step, slack)
-    check_outputs([cct, report], [trace_file])
+    flags = PolicyFlags(thresholds, progress_thresholds, model, server)
+    check_outputs([cct, report], [trace_file, *flags.files()])
     trace = read_trace(trace_file, warn)
-    lineup = Lineup(fabric, PolicyFlags(thresholds, progress_thresholds, model, server))
+    lineup = Lineup(fabric, flags)
     with ExitStack() as connections:
         policies = lineup.policies(policy or [], connections)
         from coralq_emulation.simulator import simulation

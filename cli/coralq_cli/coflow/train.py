@@ -28,8 +28,12 @@ def train(
     out: Annotated[Path, typer.Option(metavar="DIR", help="The policy's folder.")],
     trace_files: options.TrainingTraces = None,
     preset: Annotated[
-        str, typer.Option(metavar="NAME", help="default, or paper for its settings.")
-    ] = "default",
+        str | None,
+        typer.Option(
+            metavar="NAME",
+            help="default, unvaried (the default with --no-perturb), or paper for its settings.",
+        ),
+    ] = None,
     algorithm: Annotated[str | None, typer.Option(metavar="NAME", help="ddpg (the default) or td3.")] = None,
     reward: Annotated[
         str | None, typer.Option(metavar="NAME", help="paper, exact or regret. Default: the preset's.")
@@ -73,9 +77,10 @@ def train(
 
     flags = {"algorithm": algorithm, "reward": reward, "steps": steps, "seed": seed}
     given = {name: value for name, value in flags.items() if value is not None}
-    settings = make_settings(preset, {**given, **pairs(setting, "--set")})
     fabric = options.make_fabric(fabric_model, link_mbit, step, slack)
     curriculum = Curriculum([read_trace(path, warn) for path in trace_files or []], perturb)
+    preset = preset or ("unvaried" if curriculum.is_fixed else "default")
+    settings = make_settings(preset, {**given, **pairs(setting, "--set")})
     static_bytes = None if thresholds is None else _given_thresholds(thresholds, fabric)
     _prepare_folder(out, resume)
     if settings.steps <= settings.critic_only_steps:
@@ -164,4 +169,9 @@ def _searched_thresholds(
                 curriculum, fabric, generations=generations, seed=settings.seed, progress=progress
             )
         write_document(path, tuned)
-    return load_tuned(path).source(fabric.step_bytes).thresholds_bytes
+    tuned = load_tuned(path)
+    if tuned.trained_on != curriculum.fingerprints():
+        raise CoralQError(
+            f"{path}: that run differs in traces. Repeat its command, or train into a new folder."
+        )
+    return tuned.source(fabric.step_bytes).thresholds_bytes

@@ -1,4 +1,4 @@
-"""The settings of a training run, and the two presets."""
+"""The settings of a training run, and the presets."""
 
 from collections.abc import Mapping
 from typing import Annotated, Literal
@@ -60,6 +60,9 @@ class Settings(BaseModel):
 
 PRESETS = {
     "default": Settings(),
+    # Thresholds fitted to an unvaried trace sit on a narrow peak, so the actor explores and strays less.
+    # Scoring is cheap, so it chooses among 35 checkpoints, as the paper's authors do.
+    "unvaried": Settings(steps=164_000, checkpoint_steps=4_000, environments=2, noise=0.1, action_penalty=60),
     "paper": Settings(
         reward="paper",
         steps=40_000,
@@ -89,7 +92,7 @@ PRESETS = {
 def make_settings(preset: str, changes: Mapping[str, object]) -> Settings:
     """A preset with some settings changed. Values may be text, as they come from a command line."""
     if preset not in PRESETS:
-        raise CoralQError(f"{preset!r} is not a preset. Choose {' or '.join(PRESETS)}.")
+        raise CoralQError(f"{preset!r} is not a preset. Choose from {', '.join(PRESETS)}.")
     for name in changes:
         if name not in Settings.model_fields:
             raise CoralQError(f"{name!r} is not a setting. Choose from {', '.join(Settings.model_fields)}.")

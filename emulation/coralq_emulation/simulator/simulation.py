@@ -30,6 +30,7 @@ from coralq_emulation.thresholds import (
     flow_credit_bytes,
 )
 from coralq_emulation.traces.model import Trace
+from coralq_emulation.tuned import TunedThresholds
 from coralq_workloads.errors import CoralQError
 
 _MOST_STEPS = 10_000_000
@@ -125,7 +126,8 @@ def simulate(trace: Trace, policy: Policy, fabric: Fabric | None = None) -> Run:
     """Run the whole trace. The policy's threshold source, if it has one, is asked before every step."""
     simulation = Simulation(trace, fabric, policy.discipline)
     changes: list[ThresholdChange] = []
-    is_fixed = type(policy.source) is FixedThresholds  # Asking it again would cost more than the step.
+    # Asking such a source again would cost more than the step.
+    is_fixed = type(policy.source) in (FixedThresholds, TunedThresholds)
     while not simulation.done:
         if policy.source is not None and not (is_fixed and changes):
             thresholds = tuple(policy.source.thresholds(simulation.snapshot()))
