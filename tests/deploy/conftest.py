@@ -1,10 +1,9 @@
-from contextlib import ExitStack, contextmanager
-from types import SimpleNamespace
+from contextlib import contextmanager
 
 import pytest
 
 from coralq_daemon.scheduler.marks import Mark
-from coralq_deploy.cluster import SCHEDULER_PARAMETERS, wait_for
+from coralq_deploy.cluster import wait_for
 from coralq_deploy.install import write_files
 from daemon_fixtures import Daemon
 from slurm_fixtures import private_slurm
@@ -62,23 +61,3 @@ def slurm_site():
                 yield site
 
     return start
-
-
-@pytest.fixture(scope="session")
-def soft_limits(slurm_site):
-    """Slurm 24.11 with the same job of an hour in a partition with soft limits, and in one without.
-
-    The job runs for 95 s, because Slurm kills a job up to 30 s after its limit.
-    """
-    covered = ["main", "kinds", "serviced", "cut"]
-    daemon = {"mode": "soft-limit", "partitions": covered, "quantile": 0.75}
-    slurm = {"SchedulerParameters": f"{SCHEDULER_PARAMETERS},time_min_as_soft_limit"}
-    partitions = dict.fromkeys([*covered, "control"], "MaxTime=2:00:00")
-    with ExitStack() as stack:
-        site = stack.enter_context(slurm_site("24.11", daemon, settings=slurm, partitions=partitions))
-        site.daemon.wait_for_mode("soft-limit").teach("nobody", 5, count=200, name="wrap")
-        jobs = []
-        for partition in ("control", "main"):
-            site.leave_a_gap(partition)
-            jobs.append(site.slurm.submit("-t60", "-p", partition, script="sleep 95"))
-        yield SimpleNamespace(site=site, control=jobs[0], job=jobs[1], close=stack.close)

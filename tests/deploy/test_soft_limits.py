@@ -10,13 +10,39 @@ from coralq_proto import Job
 
 
 @pytest.fixture(scope="module")
-def site(soft_limits):
-    yield soft_limits.site
-    soft_limits.close()
+def site(slurm_site):
+    covered = ["main", "kinds", "serviced", "cut"]
+    daemon = {"mode": "soft-limit", "partitions": covered, "quantile": 0.75}
+    slurm = {"SchedulerParameters": f"{SCHEDULER_PARAMETERS},time_min_as_soft_limit"}
+    partitions = dict.fromkeys([*covered, "control"], "MaxTime=2:00:00")
+    with slurm_site("24.11", daemon, settings=slurm, partitions=partitions) as site:
+        site.daemon.wait_for_mode("soft-limit").teach("nobody", 5, count=200, name="wrap")
+        yield site
+
+
+@pytest.fixture(scope="module")
+def twins(site):
+    """The same job of an hour in a partition without soft limits, and in one with them.
+
+    It runs for 95 s, because Slurm kills a job up to 30 s after its limit. Other tests fill that time.
+    """
+    jobs = []
+    for partition in ("control", "main"):
+        site.leave_a_gap(partition)
+        jobs.append(site.slurm.submit("-t60", "-p", partition, script="sleep 95"))
+    return jobs
 
 
 def waiting(site, *options):
     return site.slurm.submit("--begin=now+1hour", *options)
+
+
+def test_a_job_is_backfilled_only_because_of_its_estimate(site, twins):
+    control, job = twins
+    site.slurm.wait_for_state(job, "RUNNING")
+    assert site.mark(job).time_min == 1
+    assert (site.shown(job, "Scheduler"), site.shown(job, "TimeLimit")) == ("Backfill", "01:00:00")
+    assert (site.slurm.field(control, "State"), site.shown(control, "TimeMin")) == ("PENDING", "N/A")
 
 
 def test_jobs_that_a_soft_limit_could_harm_get_none(site):
@@ -63,8 +89,8 @@ def test_without_accounting_it_learns_from_the_queue(site):
     assert wait_for(lambda: site.daemon.client.estimate(job).similar_jobs, "the job's end") == 1
 
 
-def test_the_job_outlives_its_estimate_and_completes(site, soft_limits):
-    control, job = soft_limits.control, soft_limits.job
+def test_the_job_outlives_its_estimate_and_completes(site, twins):
+    control, job = twins
     site.slurm.wait_for_state(job, "COMPLETED", "TIMEOUT", "FAILED", timeout_s=180)
     assert (site.slurm.field(job, "State"), site.shown(job, "TimeMin")) == ("COMPLETED", "00:01:00")
     assert site.shown(job, "RunTime") >= "00:01:35"
