@@ -38,7 +38,7 @@ def test_one_coflow_may_have_both_kinds_of_reducer(tmp_path):
         TEXT.replace("\n", "\r\n").encode("utf-8-sig"),
         TEXT.encode("utf-16"),
         TEXT.replace(" ", " \t").replace("\n", "  # a comment\n\n"),
-        gzip.compress(TEXT.encode()),
+        gzip.compress(TEXT.encode(), mtime=0),
         "\n".join(TEXT.splitlines()[line] for line in (0, 2, 1)),
     ],
     ids=["windows", "utf-16", "loose", "gzip", "unsorted"],
@@ -67,7 +67,7 @@ def test_other_spellings_give_the_same_trace(tmp_path, content):
         ("4 1\n1 0 1 0 1 1=1+2\n", "line 2: reducer 1 lists 2 flows"),
         ("4 1\n1 0 1 0 1 1=0\n", "line 2: coflow 1: flows must have"),
         ("4 2\n1 0 1 0 1 1:1\n1 0 1 0 1 1:1\n", "line 3: line 2 has the id 1 too"),
-        (gzip.compress(TEXT.encode())[:30], "gzip data is damaged"),
+        (gzip.compress(TEXT.encode(), mtime=0)[:30], "gzip data is damaged"),
         (bytes(range(200)), "line 1: "),
     ],
 )

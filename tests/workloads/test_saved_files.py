@@ -241,7 +241,7 @@ def test_a_truncated_archive_is_refused(tmp_path, pack):
     [
         (b"", "empty"),
         (b"\xef\xbb\xbf \n\n", "empty"),
-        (gzip.compress(b""), "empty"),
+        (gzip.compress(b"", mtime=0), "empty"),
         (random.Random(0).randbytes(5000), "binary"),
         (bytes(5000), "binary"),
         (zipped(b"", "[Content_Types].xml"), "Save its sheet as CSV"),
