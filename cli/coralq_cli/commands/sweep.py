@@ -45,6 +45,8 @@ def sweep(
     out = out or file.with_name(f"{file.stem}-results")
     cells = cells_of(grid, file, out)
     waiting = [cell for cell in cells if not cell.finished]
+    if slurm and waiting:
+        runners.require_slurm()
     try:
         for cell in waiting:
             cell.folder.mkdir(parents=True, exist_ok=True)
@@ -72,6 +74,6 @@ def sweep(
         counts = {"cells": len(cells), "reused": reused, "failed": len(failed)}
         print_json({"table": str(table), **counts, "rows": rows})
     else:
-        say(f"Wrote {table}: {len(cells):,} cells, {reused:,} finished earlier, {len(failed):,} failed.")
+        say(f"Wrote {table}. Cells: {len(cells):,}; finished earlier: {reused:,}; failed: {len(failed):,}.")
     if failed:
         raise typer.Exit(1)

@@ -10,6 +10,7 @@ from coralq_cli.sweep.cell import Cell
 from coralq_cli.sweep.grid import SlurmSettings
 from coralq_workloads.durations import parse_duration
 from coralq_workloads.errors import CoralQError, require_extra
+from coralq_workloads.files import write_text
 
 _ARRAY_TASKS = 1000  # Slurm's default MaxArraySize.
 _POLL_S = 1
@@ -24,6 +25,12 @@ def run_locally(cells: Sequence[Cell], jobs: int | None, progress: Callable[[int
         progress(done)
 
 
+def require_slurm() -> None:
+    require_extra("cluster", "submitit")
+    if not shutil.which("sbatch"):
+        raise CoralQError("sbatch is not on PATH. Run this on a cluster's login node, or leave out --slurm.")
+
+
 def run_on_slurm(
     cells: Sequence[Cell],
     jobs: int | None,
@@ -31,9 +38,6 @@ def run_on_slurm(
     logs: Path,
     progress: Callable[[int], None],
 ) -> None:
-    require_extra("cluster", "submitit")
-    if not shutil.which("sbatch"):
-        raise CoralQError("sbatch is not on PATH. Run this on a cluster's login node, or leave out --slurm.")
     import submitit
 
     executor = submitit.SlurmExecutor(logs)
@@ -62,6 +66,5 @@ def run_on_slurm(
     progress(done)
     for cell, task in zip(cells, tasks, strict=True):
         if not cell.finished and not cell.error_file.exists():
-            cell.error_file.write_text(
-                f"Slurm job {task.job_id} ended as {task.state}; see {task.paths.stderr}"
-            )
+            cause = f"Slurm job {task.job_id} ended as {task.state}; see {task.paths.stderr}"
+            write_text(cell.error_file, cause)
