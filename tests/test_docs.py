@@ -31,9 +31,24 @@ def test_links_between_pages_lead_somewhere():
             assert (page.parent / link).exists(), f"{page.name}: {link}"
 
 
-def test_every_command_has_an_example():
-    def leaves(command):
-        below = getattr(command, "commands", {})
-        return [leaf for each in below.values() for leaf in leaves(each)] if below else [command]
+def commands(command=None, words=("coralq",)):
+    command = command or typer.main.get_command(app)
+    yield " ".join(words), command
+    for name, below in getattr(command, "commands", {}).items():
+        yield from commands(below, (*words, name))
 
-    assert [each.name for each in leaves(typer.main.get_command(app)) if "Example" not in each.help] == []
+
+def test_every_command_has_an_example():
+    assert [name for name, command in commands() if name not in command.help.partition("Example")[2]] == []
+
+
+def test_the_flags_in_examples_exist():
+    known = dict(commands())
+    pages = [page.read_text() for page in [ROOT / "README.md", *ROOT.glob("docs/*.md")]]
+    text = "\n".join([*pages, *(command.help for command in known.values())])
+    lines = re.findall(r"(coralq (?:coflow )?[a-z-]+)( [^`#|;&\n]*)", text)
+    assert len(lines) > 50
+    for name, arguments in lines:
+        if name in known:
+            flags = {flag for each in known[name].params for flag in (*each.opts, *each.secondary_opts)}
+            assert set(re.findall(r"(?<= )--[a-z-]+", arguments)) <= flags, name + arguments

@@ -34,7 +34,7 @@ from coralq_cli.output import warn
 from coralq_workloads.errors import CoralQError
 
 app = typer.Typer(
-    help="Learned runtime estimates and coflow thresholds for HPC batch schedulers.",
+    help="Learned runtime estimates and coflow thresholds for HPC batch schedulers.\n\nExample: coralq demo",
     no_args_is_help=True,
     add_completion=False,
     pretty_exceptions_enable=False,

@@ -4,7 +4,11 @@ import typer
 
 from coralq_cli.coflow import emulate, generate, inspect_trace, search, simulate, train
 
-app = typer.Typer(help="Schedule shuffles with M-DRL.", no_args_is_help=True, rich_markup_mode=None)
+app = typer.Typer(
+    help="Schedule shuffles with M-DRL.\n\nExample: coralq coflow simulate trace.txt",
+    no_args_is_help=True,
+    rich_markup_mode=None,
+)
 app.command()(simulate.simulate)
 app.command()(emulate.emulate)
 app.command("inspect")(inspect_trace.inspect_trace)

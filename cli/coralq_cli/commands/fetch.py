@@ -29,7 +29,9 @@ def fetch(
     ] = ARCHIVE_URL,
     as_json: Json = False,
 ) -> None:
-    """Download a log of the Parallel Workloads Archive, check it, and say whom to credit.
+    """Download a log of the Parallel Workloads Archive.
+
+    Checks the file, and says whom to credit.
 
     Example: coralq fetch KTH
     """

@@ -20,7 +20,7 @@ def generate(
     seed: Annotated[int, typer.Option(min=0, help="The same seed gives the same log.")] = 0,
     as_json: Json = False,
 ) -> None:
-    """Write a synthetic job log in the Standard Workload Format, to try the other commands on.
+    """Write a synthetic SWF log, to try the other commands on.
 
     Example: coralq generate site.swf --jobs 20000
     """

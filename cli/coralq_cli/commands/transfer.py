@@ -37,7 +37,7 @@ def transfer(
     ] = None,
     as_json: Json = False,
 ) -> None:
-    """Compare learning methods across sites, as in the DCORAL poster.
+    """Compare the DCORAL poster's methods across sites.
 
     Trains on one log and scores on the last 80% of another, for every pair. All methods on three large logs
     take about an hour.
