@@ -12,7 +12,7 @@ import sys
 import time
 from pathlib import Path
 
-from coralq_workloads.files import atomic_path
+from coralq_common.files import atomic_path
 
 HERE = Path(__file__).parent
 SCRIPTS = (

@@ -22,7 +22,7 @@ from common import load
 from coralq_cli.comparison import compare, standard_runs
 from coralq_cli.estimators import Estimators
 from coralq_cli.reports.replay import write_report
-from coralq_workloads.files import atomic_path
+from coralq_common.files import atomic_path
 
 PICTURE = Path(__file__).resolve().parents[1] / "docs" / "images" / "report.png"
 # In pixels. At 72 dots an inch, a font's size is in pixels too.

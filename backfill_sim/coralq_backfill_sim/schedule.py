@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from coralq_workloads.files import write_csv
+from coralq_common.files import write_csv
 from coralq_workloads.table import Workload
 
 _SLOWDOWN_BOUND_S = 10.0

@@ -8,8 +8,8 @@ from numpy.typing import ArrayLike
 from coralq_backfill_sim.kernel.loop import advance
 from coralq_backfill_sim.kernel.state import JOB, MACHINE, Overrun, Policy, Records, new_state
 from coralq_backfill_sim.schedule import Schedule
-from coralq_workloads.compiling import unchecked
-from coralq_workloads.errors import CoralQError
+from coralq_common.compiling import unchecked
+from coralq_common.errors import CoralQError
 from coralq_workloads.table import Workload
 from coralq_workloads.timeline import ESTIMATE, EVENT, RANK, UPPER, Listener, follow
 

@@ -12,8 +12,8 @@ from coralq_backfill_sim.jitter import jittered
 from coralq_cli.estimators import Estimators
 from coralq_cli.output import duration, print_table, progress_bar, say
 from coralq_cli.provenance import provenance
+from coralq_common.files import write_csv
 from coralq_workloads import Workload
-from coralq_workloads.files import write_csv
 
 
 @dataclass(frozen=True)

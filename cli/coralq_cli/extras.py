@@ -2,7 +2,7 @@
 
 import os
 
-from coralq_workloads.errors import require_extra
+from coralq_common.errors import require_extra
 
 
 def prepare_training(*modules: str) -> None:

@@ -11,7 +11,7 @@ import typer
 
 from coralq_cli.options import pairs
 from coralq_cli.output import warn
-from coralq_workloads.durations import parse_duration
+from coralq_common.durations import parse_duration
 
 if TYPE_CHECKING:
     from coralq_workloads import Workload

@@ -31,7 +31,7 @@ from coralq_cli.commands import (
     undo,
 )
 from coralq_cli.output import warn
-from coralq_workloads.errors import CoralQError
+from coralq_common.errors import CoralQError
 
 app = typer.Typer(
     help="Learned runtime estimates and coflow thresholds for HPC batch schedulers.\n\nExample: coralq demo",

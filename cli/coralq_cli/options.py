@@ -5,7 +5,7 @@ from typing import Annotated, Any
 
 import typer
 
-from coralq_workloads.errors import CoralQError
+from coralq_common.errors import CoralQError
 
 Json = Annotated[bool, typer.Option("--json", help="Print one JSON object instead of text.")]
 ModelFolder = Annotated[

@@ -8,8 +8,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
+from coralq_common.errors import CoralQError
 from coralq_proto import Client, DaemonError
-from coralq_workloads.errors import CoralQError
 
 _START_S, _STOP_S = 180, 15  # The first start compiles the kernels.
 

@@ -7,10 +7,10 @@ from typing import Any, Literal
 
 from coralq_backfill_sim import Metrics, replay
 from coralq_backfill_sim.jitter import jittered
+from coralq_common.durations import parse_duration
 from coralq_predictor import Dcoral, Model
 from coralq_predictor.calibration import DEFAULT_QUANTILE
 from coralq_workloads import CoralQError, Workload
-from coralq_workloads.durations import parse_duration
 from coralq_workloads.timeline import recorded_events
 
 MODES = ("priority", "soft-limit")

@@ -17,9 +17,9 @@ from urllib.parse import unquote
 
 import grpc
 
+from coralq_common.errors import CoralQError
 from coralq_daemon.settings import Settings, Tls
 from coralq_proto.channel import split_address
-from coralq_workloads.errors import CoralQError
 
 _ESTABLISHED = "01"
 _LONGEST_SOCKET_PATH = 107

@@ -5,12 +5,12 @@ from pathlib import Path
 
 import grpc
 
+from coralq_common.errors import CoralQError
 from coralq_emulation.fabric import Fabric
 from coralq_emulation.mdrl.actor import load_actor
 from coralq_emulation.thresholds import ActiveCoflow, Snapshot
 from coralq_emulation.units import PAPER_LINK_BYTES_PER_S, PAPER_PORTS, PAPER_STEP_S
 from coralq_proto.v1 import coflow_pb2, coflow_pb2_grpc
-from coralq_workloads.errors import CoralQError
 
 SERVICE_NAME: str = coflow_pb2.DESCRIPTOR.services_by_name["CoflowService"].full_name
 

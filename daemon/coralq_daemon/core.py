@@ -4,6 +4,7 @@ import logging
 import time
 from importlib.metadata import version
 
+from coralq_common.errors import CoralQError
 from coralq_daemon.coflow_service import CoflowService
 from coralq_daemon.logs import Problems, log
 from coralq_daemon.replays import Replays
@@ -14,7 +15,6 @@ from coralq_daemon.store import Store
 from coralq_predictor import Model
 from coralq_predictor.dcoral import warm_up
 from coralq_proto.v1 import runtime_pb2 as pb
-from coralq_workloads.errors import CoralQError
 
 
 class Core:

@@ -7,10 +7,10 @@ from prometheus_client import REGISTRY, Counter, Histogram, start_http_server
 from prometheus_client.metrics_core import GaugeMetricFamily, Metric
 from prometheus_client.registry import Collector
 
+from coralq_common.errors import CoralQError
 from coralq_daemon.settings import Tls
 from coralq_proto.channel import split_address
 from coralq_proto.v1.runtime_pb2 import StatusResponse
-from coralq_workloads.errors import CoralQError
 
 LATENCY = Histogram(
     "coralq_call_seconds",

@@ -8,6 +8,7 @@ from typing import NoReturn
 
 import grpc
 
+from coralq_common.errors import CoralQError
 from coralq_daemon import metrics
 from coralq_daemon.core import Core
 from coralq_daemon.logs import log
@@ -17,7 +18,6 @@ from coralq_predictor import Dcoral
 from coralq_predictor.calibration import DEFAULT_QUANTILE
 from coralq_proto.v1 import runtime_pb2 as pb
 from coralq_proto.v1.runtime_pb2_grpc import RuntimeServiceServicer
-from coralq_workloads.errors import CoralQError
 
 Context = grpc.ServicerContext
 _LATENCY = {

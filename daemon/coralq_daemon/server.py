@@ -9,6 +9,7 @@ import grpc
 from grpc_health.v1 import health, health_pb2, health_pb2_grpc
 from grpc_reflection.v1alpha import reflection
 
+from coralq_common.errors import CoralQError
 from coralq_daemon import coflow_service
 from coralq_daemon.access import Trust, creating_with_mode, credentials, prepare_socket, require_protection
 from coralq_daemon.core import Core
@@ -16,7 +17,6 @@ from coralq_daemon.runtime_service import RuntimeService
 from coralq_daemon.settings import Tls
 from coralq_proto.channel import split_address
 from coralq_proto.v1 import runtime_pb2_grpc
-from coralq_workloads.errors import CoralQError
 
 _DRAIN_S = 5
 _WORKERS = 16  # Beside one for each replay.

@@ -16,11 +16,11 @@ from pydantic import (
     model_validator,
 )
 
+from coralq_common.durations import parse_duration
+from coralq_common.errors import CoralQError
+from coralq_common.toml_file import read_toml
 from coralq_daemon.scheduler.modes import Mode
 from coralq_proto.channel import DaemonError, default_address, split_address
-from coralq_workloads.durations import parse_duration
-from coralq_workloads.errors import CoralQError
-from coralq_workloads.toml_file import read_toml
 
 VERSION = 1
 SYSTEM_FILE = Path("/etc/coralq/coralq.toml")

@@ -6,11 +6,11 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
+from coralq_common.errors import CoralQError
 from coralq_daemon.logs import Problems
 from coralq_daemon.store import StoreError
 from coralq_daemon.wire import OverLimit
 from coralq_slurm import RPCError
-from coralq_workloads.errors import CoralQError
 
 _SHORTEST_REST_S = 1.0
 _STOP_S = 3

@@ -6,8 +6,8 @@ import sys
 from importlib.resources import files
 from pathlib import Path
 
-from coralq_workloads.errors import CoralQError
-from coralq_workloads.files import atomic_path
+from coralq_common.errors import CoralQError
+from coralq_common.files import atomic_path
 
 _FILES = {
     "slurm": ("coralq.lua", "job_submit.lua", "prolog_slurmctld.sh", "epilog_slurmctld.sh"),

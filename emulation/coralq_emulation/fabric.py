@@ -2,8 +2,8 @@
 
 from dataclasses import dataclass
 
+from coralq_common.errors import CoralQError
 from coralq_emulation.units import PAPER_LINK_BYTES_PER_S, PAPER_STEP_S
-from coralq_workloads.errors import CoralQError
 
 FABRIC_MODELS = ("physical", "coflowsim")
 

@@ -3,9 +3,9 @@
 from dataclasses import dataclass
 from pathlib import Path
 
+from coralq_common.errors import CoralQError
 from coralq_emulation.thresholds import AALO_THRESHOLDS_BYTES, FixedThresholds, ThresholdSource
 from coralq_emulation.tuned import load_tuned
-from coralq_workloads.errors import CoralQError
 
 POLICY_NAMES = ("fair", "fifo", "sebf", "aalo", "static", "mdrl", "progress")
 QUEUE_DISCIPLINES = ("sent", "progress")

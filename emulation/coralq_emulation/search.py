@@ -11,8 +11,8 @@ from typing import Literal
 import numpy as np
 from numpy.typing import NDArray
 
+from coralq_common.cards import FORMAT_VERSION
 from coralq_emulation.curriculum import Curriculum
-from coralq_emulation.documents import FORMAT_VERSION
 from coralq_emulation.fabric import Fabric
 from coralq_emulation.policies import Policy, named_policy
 from coralq_emulation.simulator.simulation import simulate

@@ -10,8 +10,8 @@ from dataclasses import dataclass
 from itertools import pairwise
 from typing import Protocol
 
+from coralq_common.errors import CoralQError
 from coralq_emulation.units import MB, PAPER_LINK_BYTES_PER_S, PAPER_STEP_S
-from coralq_workloads.errors import CoralQError
 
 QUEUES = 10
 THRESHOLDS = QUEUES - 1

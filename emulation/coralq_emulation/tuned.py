@@ -4,9 +4,9 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Literal
 
-from coralq_emulation.documents import Document, Positive, read_document
+from coralq_common.cards import Document, Positive, read_document
+from coralq_common.errors import CoralQError
 from coralq_emulation.thresholds import FixedThresholds, Snapshot, check_thresholds
-from coralq_workloads.errors import CoralQError
 
 
 class TunedThresholds(Document):

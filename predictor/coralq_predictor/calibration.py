@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from coralq_workloads.compiling import inner_kernel
-from coralq_workloads.errors import CoralQError
+from coralq_common.compiling import inner_kernel
+from coralq_common.errors import CoralQError
 
 DEFAULT_QUANTILE = 0.9
 _STEP = 0.02

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, Self
 import numpy as np
 from pydantic import BaseModel, ValidationError, model_validator
 
-from coralq_workloads.errors import CoralQError
+from coralq_common.errors import CoralQError
 
 if TYPE_CHECKING:  # It would bring pandas into the daemon.
     from coralq_workloads.table import Workload

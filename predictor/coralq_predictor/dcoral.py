@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 from numpy.typing import NDArray
 
+from coralq_common.errors import CoralQError
 from coralq_predictor import distribution as summary
 from coralq_predictor.calibration import DEFAULT_QUANTILE, Calibration, level, next_offset
 from coralq_predictor.features import Describer
@@ -14,7 +15,6 @@ from coralq_predictor.model import Model
 from coralq_predictor.shelves import Records
 from coralq_workloads import timeline as line
 from coralq_workloads.compiling import entry_kernel
-from coralq_workloads.errors import CoralQError
 from coralq_workloads.estimator import ONE_BY_ONE, Estimate, Estimator, Event, Job, overrides
 
 if TYPE_CHECKING:  # It would bring pandas into the daemon.

@@ -11,10 +11,11 @@ from collections.abc import Sequence
 import numpy as np
 from numpy.typing import NDArray
 
+from coralq_common.compiling import inner_kernel
 from coralq_predictor.classes import CLASS_COUNT
 from coralq_predictor.feature_layout import FEATURE_NAMES
 from coralq_predictor.head import COPIED_CLASSES, COPIED_RATIOS, COPY_WIDTH, bin_positions
-from coralq_workloads.compiling import entry_kernel, inner_kernel
+from coralq_workloads.compiling import entry_kernel
 
 Floats = NDArray[np.float32]
 

@@ -7,8 +7,9 @@ with one more mass for running to the limit.
 import numpy as np
 from numpy.typing import NDArray
 
+from coralq_common.compiling import inner_kernel
 from coralq_predictor.classes import CLASS_COUNT, CLASS_EDGES_S
-from coralq_workloads.compiling import entry_kernel, inner_kernel
+from coralq_workloads.compiling import entry_kernel
 
 _SHORTEST_RANK_S = 10.0  # Bounded slowdown treats all shorter jobs alike.
 MEDIAN, UPPER, RANK, FIRST_CLASS = range(4)  # The columns that `summarise` fills.

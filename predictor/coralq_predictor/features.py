@@ -3,11 +3,12 @@
 import numpy as np
 from numpy.typing import NDArray
 
+from coralq_common.compiling import inner_kernel, unchecked
 from coralq_predictor import feature_layout as layout
 from coralq_predictor.classes import CLASS_EDGES_S
 from coralq_predictor.history import ASKED, SITE, History, apply, prepare
 from coralq_predictor.shelves import Record, Records, jobs_on
-from coralq_workloads.compiling import entry_kernel, inner_kernel, unchecked
+from coralq_workloads.compiling import entry_kernel
 from coralq_workloads.timeline import SUBMITTED, Timeline
 
 EVIDENCE_RUNTIMES = 5

@@ -13,8 +13,9 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from coralq_common.compiling import inner_kernel
 from coralq_predictor.shelves import SHELF, Record, Records, make_room, repacked
-from coralq_workloads.compiling import entry_kernel, inner_kernel
+from coralq_workloads.compiling import entry_kernel
 from coralq_workloads.estimator import Event, Job
 from coralq_workloads.timeline import EVENT, FINISHED, STARTED, SUBMITTED, Timeline, job_ids
 

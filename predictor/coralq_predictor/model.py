@@ -7,11 +7,11 @@ from typing import TYPE_CHECKING
 import numpy as np
 import onnxruntime
 
+from coralq_common.errors import CoralQError
 from coralq_predictor.card import CARD_FILE, NETWORK_FILE, WEIGHTS_FILE, Card, read_card, read_part
 from coralq_predictor.classes import CLASS_COUNT
 from coralq_predictor.dense import DenseNetwork, Floats
 from coralq_predictor.feature_layout import FEATURE_NAMES
-from coralq_workloads.errors import CoralQError
 
 if TYPE_CHECKING:  # It would bring pandas into the daemon.
     from coralq_workloads.table import Workload

@@ -10,7 +10,8 @@ import numpy as np
 from numba import njit
 from numpy.typing import NDArray
 
-from coralq_workloads.compiling import entry_kernel, inner_kernel
+from coralq_common.compiling import inner_kernel
+from coralq_workloads.compiling import entry_kernel
 
 Records: TypeAlias = NDArray[Any]
 Record: TypeAlias = Any

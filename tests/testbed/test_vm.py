@@ -9,10 +9,10 @@ import pytest
 from typer.testing import CliRunner
 
 from coralq_cli.coflow.app import app
+from coralq_common.errors import CoralQError
 from coralq_emulation import Coflow
 from coralq_emulation.testbed import vm
 from coralq_emulation.testbed.kernel import find_kernel
-from coralq_workloads.errors import CoralQError
 
 
 def test_a_small_run_on_the_real_prio_qdisc(qemu, emulate, trace_file):

@@ -10,8 +10,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from coralq_common.durations import parse_duration
 from coralq_workloads import CoralQError, Workload, read_log, synthetic_log, write_swf
-from coralq_workloads.durations import parse_duration
 from coralq_workloads.swf_format import check_swf_name
 from log_samples import assert_jobs, csv_table, jobcomp, json_job, read, sacct, sacct_json, sacct_row
 

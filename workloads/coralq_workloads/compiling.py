@@ -1,51 +1,14 @@
-"""How the kernels of the predictor and the backfill simulator are compiled and cached."""
+"""Compiling the kernels that read or write a timeline."""
 
-import hashlib
 from collections.abc import Callable
-from contextlib import suppress
-from functools import cache
 from pathlib import Path
-from typing import Any, TypeVar, cast
+from typing import Any, TypeVar
 
-from numba import njit, typeof
+from coralq_common import compiling
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
 
 
 def entry_kernel(function: _Function) -> _Function:
-    """A kernel that Python calls. Its machine code is cached until any file of its folder changes.
-
-    numba watches only the function's own file, though the cached code includes all that it calls. It names
-    the cache after the function, so the name gets a digest of the folder.
-    """
-    function.__qualname__ += f"_{_digest(Path(function.__code__.co_filename).parent)}"
-    kernel = njit(function, error_model="numpy", no_cfunc_wrapper=True)
-    with suppress(RuntimeError):  # No cache folder can be written, so each process compiles anew.
-        kernel.enable_caching()
-    return cast(_Function, kernel)
-
-
-def inner_kernel(function: _Function) -> _Function:
-    """A kernel that only kernels call, and that allocates nothing.
-
-    Counting references to the arrays passed would take half its time, and a wrapper for Python would take
-    longer to compile than the kernel.
-    """
-    options = {"_nrt": False, "no_cpython_wrapper": True, "no_cfunc_wrapper": True}
-    return cast(_Function, njit(function, error_model="numpy", forceinline=True, **options))
-
-
-def unchecked(kernel: _Function, *example: object) -> _Function:
-    """An entry kernel for arguments like these, without numba's look at their types on every call.
-
-    That look costs a microsecond or two. Numbers are converted, but every array must have the example's
-    dtype, dimensions and layout.
-    """
-    return cast(_Function, cast(Any, kernel).compile(tuple(map(typeof, example))))
-
-
-@cache
-def _digest(folder: Path) -> str:
-    shared = [Path(__file__), Path(__file__).with_name("timeline.py")]  # Kernels hold its constants.
-    sources = b"".join(path.read_bytes() for path in [*shared, *sorted(folder.glob("*.py"))])
-    return hashlib.blake2s(sources, digest_size=4).hexdigest()
+    """An entry kernel whose machine code holds the timeline's constants, and so must not outlive them."""
+    return compiling.entry_kernel(function, also=(Path(__file__).with_name("timeline.py"),))

@@ -7,8 +7,8 @@ import urllib.request
 from collections.abc import Callable
 from pathlib import Path
 
-from coralq_workloads.errors import CoralQError
-from coralq_workloads.files import atomic_path
+from coralq_common.errors import CoralQError
+from coralq_common.files import atomic_path
 from coralq_workloads.public_logs import ArchiveLog
 
 TIMEOUT_S = 30.0

@@ -1,23 +1,5 @@
-"""The errors that users see."""
+"""Where programs first found the error type. It lives in `coralq_common`."""
 
-from importlib.util import find_spec
+from coralq_common.errors import CoralQError, MissingExtraError
 
-
-class CoralQError(Exception):
-    """Bad input. The message names the file, the place, the cause and the cure.
-
-    The command line prints it without a traceback and exits with 2.
-    """
-
-
-class MissingExtraError(CoralQError, ModuleNotFoundError):
-    """An optional dependency is not installed."""
-
-
-def require_extra(extra: str, *modules: str) -> None:
-    """Stop with the install command when one of `modules`, which `extra` provides, is missing."""
-    if missing := [module for module in modules if find_spec(module) is None]:
-        raise MissingExtraError(
-            f"This needs {', '.join(missing)}. "
-            f"Install the `{extra}` extra: run `pip install '.[{extra}]'` in CoralQ's source folder."
-        )
+__all__ = ["CoralQError", "MissingExtraError"]

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
-from coralq_workloads.errors import CoralQError
+from coralq_common.errors import CoralQError
 
 if TYPE_CHECKING:
     import pandas as pd

@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from coralq_workloads.errors import CoralQError
+from coralq_common.errors import CoralQError
 
 FIELDS = (
     "job_id",

@@ -14,7 +14,7 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.csv
 
-from coralq_workloads.files import atomic_path
+from coralq_common.files import atomic_path
 from coralq_workloads.swf_format import FIELDS, PEAK_NOTE, SIZE_NOTES, STATES, SYNTHETIC_NOTE
 from coralq_workloads.table import NUMBER_COLUMNS, Workload
 

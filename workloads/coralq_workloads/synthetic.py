@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from coralq_workloads.errors import CoralQError
+from coralq_common.errors import CoralQError
 from coralq_workloads.table import Workload
 
 _ROUND_REQUESTS_S = np.array([10, 30, 60, 120, 240, 480, 720, 1440, 2880]) * 60

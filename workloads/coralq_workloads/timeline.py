@@ -15,7 +15,7 @@ from typing import TYPE_CHECKING, Any, Protocol, TypeAlias, runtime_checkable
 import numpy as np
 from numpy.typing import NDArray
 
-from coralq_workloads.errors import CoralQError
+from coralq_common.errors import CoralQError
 from coralq_workloads.estimator import ONE_BY_ONE, Estimator, Event, Job, overrides
 
 if TYPE_CHECKING:  # It would bring pandas into the daemon.

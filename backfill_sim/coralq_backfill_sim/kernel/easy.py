@@ -4,7 +4,7 @@ from coralq_backfill_sim.kernel.heap import pop, push
 from coralq_backfill_sim.kernel.machine import close_gaps, start
 from coralq_backfill_sim.kernel.planning import refresh_running
 from coralq_backfill_sim.kernel.state import Policy, Record, State
-from coralq_workloads.compiling import inner_kernel
+from coralq_common.compiling import inner_kernel
 
 
 @inner_kernel

@@ -1,7 +1,7 @@
 """A binary heap in the first `count` entries of an array. Of equal keys, the lower index comes first."""
 
 from coralq_backfill_sim.kernel.state import Records
-from coralq_workloads.compiling import inner_kernel
+from coralq_common.compiling import inner_kernel
 
 
 @inner_kernel

@@ -5,7 +5,8 @@ from coralq_backfill_sim.kernel.easy import backfill, first_fitting
 from coralq_backfill_sim.kernel.machine import next_instant, start_from_front
 from coralq_backfill_sim.kernel.planning import adopt_estimates
 from coralq_backfill_sim.kernel.state import Policy, Record, State
-from coralq_workloads.compiling import entry_kernel, inner_kernel
+from coralq_common.compiling import inner_kernel
+from coralq_workloads.compiling import entry_kernel
 
 _INSTANTS_PER_CALL = 2000  # Returning now and then lets Ctrl-C and progress bars work.
 

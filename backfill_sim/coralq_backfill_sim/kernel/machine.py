@@ -4,7 +4,7 @@ import numpy as np
 
 from coralq_backfill_sim.kernel.heap import pop, push
 from coralq_backfill_sim.kernel.state import GONE, Record, State
-from coralq_workloads.compiling import inner_kernel
+from coralq_common.compiling import inner_kernel
 from coralq_workloads.timeline import FINISHED, STARTED, SUBMITTED
 
 

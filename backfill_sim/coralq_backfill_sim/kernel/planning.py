@@ -3,7 +3,7 @@
 import numpy as np
 
 from coralq_backfill_sim.kernel.state import Overrun, Policy, Record, State
-from coralq_workloads.compiling import inner_kernel
+from coralq_common.compiling import inner_kernel
 
 # Tsafrir, Etsion and Feitelson's corrections, each added to the first estimate.
 _STEPS_S = np.array([1, 5, 15, 30, 60, 120, 300, 600, 1200, 3000, 6000]) * 60.0

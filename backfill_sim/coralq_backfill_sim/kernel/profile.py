@@ -1,7 +1,7 @@
 """The planned number of free processors over time: each point's `free` holds until the next point's time."""
 
 from coralq_backfill_sim.kernel.state import Record, Records
-from coralq_workloads.compiling import inner_kernel
+from coralq_common.compiling import inner_kernel
 
 
 @inner_kernel

@@ -9,8 +9,8 @@ import typer
 from coralq_cli.coflow import options
 from coralq_cli.options import Json
 from coralq_cli.output import print_json, warn
-from coralq_workloads.errors import CoralQError
-from coralq_workloads.files import check_outputs, write_text
+from coralq_common.errors import CoralQError
+from coralq_common.files import check_outputs, write_text
 
 if TYPE_CHECKING:
     from coralq_emulation.testbed.scaling import Scaling

@@ -6,6 +6,7 @@ from contextlib import ExitStack
 from coralq_cli.coflow.lineup import PolicyFlags, fixed_thresholds
 from coralq_cli.output import warn
 from coralq_cli.private_daemon import private_daemon
+from coralq_common.errors import CoralQError
 from coralq_emulation.mdrl.actor import load_actor
 from coralq_emulation.policies import Policy, named_policy
 from coralq_emulation.testbed.experiment import SteadySource
@@ -13,7 +14,6 @@ from coralq_emulation.testbed.scaling import ScaledSource, Scaling, aalo_thresho
 from coralq_emulation.testbed.settings import SHIPPED
 from coralq_emulation.thresholds import FixedThresholds, ThresholdSource
 from coralq_proto import CoflowClient, DaemonError
-from coralq_workloads.errors import CoralQError
 
 _DEFAULT_NAMES = ("fair", "aalo", "static", "mdrl", "progress")
 _NAMES = (*_DEFAULT_NAMES, "fifo")

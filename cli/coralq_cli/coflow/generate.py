@@ -9,8 +9,8 @@ import typer
 from coralq_cli.coflow.options import Seed
 from coralq_cli.options import Json
 from coralq_cli.output import print_json, print_table, say, warn
-from coralq_workloads.errors import CoralQError
-from coralq_workloads.files import atomic_path, check_outputs
+from coralq_common.errors import CoralQError
+from coralq_common.files import atomic_path, check_outputs
 
 
 def generate(

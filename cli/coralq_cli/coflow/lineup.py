@@ -7,12 +7,12 @@ from pathlib import Path
 from typing import NamedTuple
 
 from coralq_cli.coflow.options import parse_thresholds
+from coralq_common.errors import CoralQError
 from coralq_emulation.fabric import Fabric
 from coralq_emulation.policies import POLICY_NAMES, SHIPPED, Policy, named_policy
 from coralq_emulation.thresholds import FixedThresholds
 from coralq_emulation.traces.model import Trace
 from coralq_emulation.tuned import load_tuned
-from coralq_workloads.errors import CoralQError
 
 
 class _Fixed(NamedTuple):

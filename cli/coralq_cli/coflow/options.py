@@ -6,10 +6,10 @@ from typing import Annotated
 
 import typer
 
+from coralq_common.errors import CoralQError
 from coralq_emulation.fabric import Fabric
 from coralq_emulation.thresholds import check_thresholds
 from coralq_emulation.units import BYTES_PER_MBIT, PAPER_LINK_BYTES_PER_S
-from coralq_workloads.errors import CoralQError
 
 PAPER_LINK_MBIT = PAPER_LINK_BYTES_PER_S / BYTES_PER_MBIT
 

@@ -8,10 +8,10 @@ import typer
 from coralq_cli.coflow import options
 from coralq_cli.options import Json
 from coralq_cli.output import print_json, progress_bar, say, warn
+from coralq_common.errors import CoralQError
+from coralq_common.files import check_outputs
 from coralq_emulation.fabric import LEARNING_SLACK, Fabric
 from coralq_emulation.units import MB
-from coralq_workloads.errors import CoralQError
-from coralq_workloads.files import check_outputs
 
 
 def search(
@@ -33,8 +33,8 @@ def search(
 
     Example: coralq coflow search trace.txt --out thresholds.json
     """
+    from coralq_common.cards import write_document
     from coralq_emulation.curriculum import Curriculum
-    from coralq_emulation.documents import write_document
     from coralq_emulation.search import search_thresholds
     from coralq_emulation.traces.text import read_trace
 

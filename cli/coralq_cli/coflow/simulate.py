@@ -9,8 +9,8 @@ import typer
 from coralq_cli.coflow import options
 from coralq_cli.options import Json
 from coralq_cli.output import print_json, progress_bar, warn
+from coralq_common.files import check_outputs, write_text
 from coralq_emulation.fabric import Fabric
-from coralq_workloads.files import check_outputs, write_text
 
 
 def simulate(

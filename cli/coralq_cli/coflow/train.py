@@ -9,9 +9,9 @@ from coralq_cli.coflow import options
 from coralq_cli.extras import prepare_training
 from coralq_cli.options import Json, pairs
 from coralq_cli.output import print_json, progress_bar, say, warn
+from coralq_common.errors import CoralQError
+from coralq_common.files import check_writable
 from coralq_emulation.fabric import LEARNING_SLACK, Fabric
-from coralq_workloads.errors import CoralQError
-from coralq_workloads.files import check_writable
 
 if TYPE_CHECKING:
     from coralq_emulation.curriculum import Curriculum
@@ -157,7 +157,7 @@ def _given_thresholds(text: str, fabric: Fabric) -> tuple[float, ...]:
 def _searched_thresholds(
     path: Path, curriculum: "Curriculum", fabric: Fabric, settings: "Settings"
 ) -> tuple[float, ...]:
-    from coralq_emulation.documents import write_document
+    from coralq_common.cards import write_document
     from coralq_emulation.search import GENERATIONS, search_thresholds
     from coralq_emulation.tuned import load_tuned
 

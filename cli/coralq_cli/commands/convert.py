@@ -8,7 +8,7 @@ import typer
 from coralq_cli.log_options import Log, LogReader, reads_logs
 from coralq_cli.options import Json
 from coralq_cli.output import print_json, say
-from coralq_workloads.files import check_outputs
+from coralq_common.files import check_outputs
 from coralq_workloads.swf_format import check_swf_name
 
 

@@ -8,7 +8,7 @@ import typer
 
 from coralq_cli.options import Json
 from coralq_cli.output import print_json, say, warn
-from coralq_workloads.errors import CoralQError
+from coralq_common.errors import CoralQError
 
 
 class Scheduler(StrEnum):

@@ -6,7 +6,7 @@ import typer
 
 from coralq_cli.options import Json, Server
 from coralq_cli.output import duration, print_json, say
-from coralq_workloads.durations import parse_duration
+from coralq_common.durations import parse_duration
 
 
 def estimate(

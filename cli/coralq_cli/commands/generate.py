@@ -7,7 +7,7 @@ import typer
 
 from coralq_cli.options import Json
 from coralq_cli.output import print_json, say
-from coralq_workloads.files import check_writable
+from coralq_common.files import check_writable
 from coralq_workloads.swf_format import check_swf_name
 
 

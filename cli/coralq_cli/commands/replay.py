@@ -8,9 +8,9 @@ import typer
 from coralq_cli.log_options import Log, LogReader, reads_logs
 from coralq_cli.options import Json, ModelFolder, Quantile
 from coralq_cli.output import print_json, say
-from coralq_workloads.durations import parse_duration
-from coralq_workloads.errors import CoralQError
-from coralq_workloads.files import check_outputs
+from coralq_common.durations import parse_duration
+from coralq_common.errors import CoralQError
+from coralq_common.files import check_outputs
 
 
 @reads_logs

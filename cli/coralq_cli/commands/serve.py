@@ -12,7 +12,7 @@ from typing import Annotated
 import typer
 
 from coralq_cli.options import ModelFolder
-from coralq_workloads.errors import CoralQError
+from coralq_common.errors import CoralQError
 
 
 def serve(

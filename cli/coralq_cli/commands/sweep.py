@@ -7,8 +7,8 @@ import typer
 
 from coralq_cli.options import Json
 from coralq_cli.output import print_json, progress_bar, say, warn
-from coralq_workloads.errors import CoralQError
-from coralq_workloads.files import write_csv
+from coralq_common.errors import CoralQError
+from coralq_common.files import write_csv
 
 
 def sweep(

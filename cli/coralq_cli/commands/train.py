@@ -10,7 +10,7 @@ from coralq_cli.extras import prepare_training
 from coralq_cli.log_options import LogReader, reads_logs
 from coralq_cli.options import CentreWeight, CoralWeight, Json, Steps, given, pairs
 from coralq_cli.output import duration, print_json, print_table, progress_bar, say
-from coralq_workloads.errors import CoralQError
+from coralq_common.errors import CoralQError
 
 if TYPE_CHECKING:
     from coralq_predictor.training import Adaptation

@@ -9,8 +9,8 @@ from coralq_cli.extras import prepare_training
 from coralq_cli.log_options import LogReader, reads_logs
 from coralq_cli.options import CentreWeight, CoralWeight, Json, Steps, given
 from coralq_cli.output import print_json, progress_bar, warn
-from coralq_workloads.errors import CoralQError
-from coralq_workloads.files import atomic_path, check_outputs
+from coralq_common.errors import CoralQError
+from coralq_common.files import atomic_path, check_outputs
 
 
 @reads_logs

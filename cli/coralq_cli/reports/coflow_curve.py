@@ -5,8 +5,8 @@ from pathlib import Path
 from matplotlib.figure import Figure
 
 from coralq_cli.reports.coflow import COLOURS
+from coralq_common.files import atomic_path
 from coralq_emulation.mdrl.checkpoint import Record
-from coralq_workloads.files import atomic_path
 
 
 def write_learning_curve(path: Path, record: Record) -> None:

@@ -8,7 +8,7 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.figure import Figure
 
-from coralq_workloads.files import write_text
+from coralq_common.files import write_text
 
 
 def image_uri(figure: Figure) -> str:

@@ -11,8 +11,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, TextIO
 
-from coralq_workloads.errors import CoralQError
-from coralq_workloads.files import write_text
+from coralq_common.errors import CoralQError
+from coralq_common.files import write_text
 
 MODEL_FOLDER = "{model}"  # Stands in a command for the cell's own folder, which is no part of its identity.
 _FORMAT_VERSION = 1

@@ -12,8 +12,8 @@ from typing import Annotated, Any, Literal
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
 from coralq_cli.sweep.cell import MODEL_FOLDER, Cell, digests_of
-from coralq_workloads.errors import CoralQError
-from coralq_workloads.toml_file import read_toml
+from coralq_common.errors import CoralQError
+from coralq_common.toml_file import read_toml
 
 Names = Annotated[list[str], Field(min_length=1)]
 Seeds = Annotated[list[Annotated[int, Field(ge=0)]], Field(min_length=1)]

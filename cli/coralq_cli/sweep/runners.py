@@ -8,9 +8,9 @@ from pathlib import Path
 
 from coralq_cli.sweep.cell import Cell
 from coralq_cli.sweep.grid import SlurmSettings
-from coralq_workloads.durations import parse_duration
-from coralq_workloads.errors import CoralQError, require_extra
-from coralq_workloads.files import write_text
+from coralq_common.durations import parse_duration
+from coralq_common.errors import CoralQError, require_extra
+from coralq_common.files import write_text
 
 _ARRAY_TASKS = 1000  # Slurm's default MaxArraySize.
 _POLL_S = 1

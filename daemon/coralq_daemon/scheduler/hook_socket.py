@@ -15,6 +15,7 @@ from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from urllib.parse import unquote
 
+from coralq_common.errors import CoralQError
 from coralq_daemon import metrics
 from coralq_daemon.access import creating_with_mode, prepare_socket
 from coralq_daemon.core import Core
@@ -23,7 +24,6 @@ from coralq_daemon.scheduler.marks import Mark
 from coralq_daemon.scheduler.modes import soft_limit_minutes
 from coralq_daemon.wire import check_job
 from coralq_slurm import values
-from coralq_workloads.errors import CoralQError
 from coralq_workloads.estimator import Estimate, Job
 
 GREETING = "coralq1"

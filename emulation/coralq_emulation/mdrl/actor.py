@@ -8,11 +8,11 @@ import numpy as np
 import onnxruntime
 from pydantic import JsonValue
 
-from coralq_emulation.documents import Document, read_bytes, read_document
+from coralq_common.cards import Document, read_bytes, read_document
+from coralq_common.errors import CoralQError
 from coralq_emulation.mdrl.encoding import STATE_SIZE, ActionScale, encode_state
 from coralq_emulation.policies import SHIPPED
 from coralq_emulation.thresholds import THRESHOLDS, Snapshot
-from coralq_workloads.errors import CoralQError
 
 NETWORK_FILE = "actor.onnx"
 CARD_FILE = "card.json"

@@ -9,11 +9,12 @@ import numpy as np
 import torch
 from pydantic import BaseModel, Field
 
-from coralq_emulation.documents import Document, parse_document, write_bytes
+from coralq_common.cards import Document, parse_document
+from coralq_common.errors import CoralQError
+from coralq_common.files import write_bytes
 from coralq_emulation.fabric import Fabric
 from coralq_emulation.mdrl.agent import Agent
 from coralq_emulation.mdrl.settings import Settings
-from coralq_workloads.errors import CoralQError
 
 CHECKPOINT_FILE = "checkpoint.npz"
 

@@ -12,9 +12,9 @@ import numpy as np
 from numpy.typing import NDArray
 from pydantic import BaseModel, ConfigDict, Field
 
-from coralq_emulation.documents import Positive
+from coralq_common.cards import Positive
+from coralq_common.errors import CoralQError
 from coralq_emulation.thresholds import THRESHOLDS, Snapshot, check_thresholds, rising
-from coralq_workloads.errors import CoralQError
 
 SHOWN_COFLOWS = 10
 FEATURES = 4

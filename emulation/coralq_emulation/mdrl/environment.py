@@ -6,13 +6,13 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from coralq_common.errors import CoralQError, require_extra
 from coralq_emulation.fabric import Fabric
 from coralq_emulation.mdrl.encoding import FULL_RANGE, STATE_SIZE, ActionScale, encode_state
 from coralq_emulation.mdrl.rewards import REWARDS
 from coralq_emulation.simulator.simulation import Simulation
 from coralq_emulation.thresholds import THRESHOLDS
 from coralq_emulation.traces.model import Trace
-from coralq_workloads.errors import CoralQError, require_extra
 
 require_extra("train", "gymnasium")
 import gymnasium  # noqa: E402

@@ -8,7 +8,8 @@ from pathlib import Path
 
 import torch
 
-from coralq_emulation.documents import FORMAT_VERSION, write_bytes, write_document
+from coralq_common.cards import FORMAT_VERSION, write_document
+from coralq_common.files import write_bytes
 from coralq_emulation.mdrl.actor import CARD_FILE, INPUT_NAME, NETWORK_FILE, Card
 from coralq_emulation.mdrl.checkpoint import Record
 from coralq_emulation.mdrl.encoding import STATE_SIZE, ActionScale

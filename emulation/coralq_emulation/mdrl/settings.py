@@ -13,8 +13,8 @@ from pydantic import (
     ValidationError,
 )
 
+from coralq_common.errors import CoralQError
 from coralq_emulation.mdrl.encoding import MOST_REACH_DECADES
-from coralq_workloads.errors import CoralQError
 
 Share = Annotated[float, Field(ge=0, le=1)]
 

@@ -7,8 +7,9 @@ from pathlib import Path
 import numpy as np
 import torch
 
+from coralq_common.cards import FORMAT_VERSION
+from coralq_common.errors import CoralQError
 from coralq_emulation.curriculum import Curriculum
-from coralq_emulation.documents import FORMAT_VERSION
 from coralq_emulation.fabric import Fabric
 from coralq_emulation.mdrl.agent import Agent, make_agent
 from coralq_emulation.mdrl.checkpoint import (
@@ -27,7 +28,6 @@ from coralq_emulation.policies import Policy, named_policy
 from coralq_emulation.simulator.simulation import Simulation, simulate
 from coralq_emulation.thresholds import FixedThresholds
 from coralq_emulation.traces.model import Trace
-from coralq_workloads.errors import CoralQError
 
 
 def train(

@@ -6,6 +6,7 @@ from collections.abc import Iterable
 import numpy as np
 from numpy.typing import NDArray
 
+from coralq_common.errors import CoralQError
 from coralq_emulation.fabric import Fabric
 from coralq_emulation.policies import Policy
 from coralq_emulation.results import Run, ThresholdChange
@@ -31,7 +32,6 @@ from coralq_emulation.thresholds import (
 )
 from coralq_emulation.traces.model import Trace
 from coralq_emulation.tuned import TunedThresholds
-from coralq_workloads.errors import CoralQError
 
 _MOST_STEPS = 10_000_000
 

@@ -4,13 +4,13 @@ import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 
+from coralq_common.errors import CoralQError
 from coralq_emulation.policies import Policy
 from coralq_emulation.results import Run
 from coralq_emulation.testbed.channel import RunError
 from coralq_emulation.testbed.scaling import Scaling
 from coralq_emulation.testbed.session import Measurement, Session
 from coralq_emulation.thresholds import Snapshot, ThresholdSource, check_thresholds
-from coralq_workloads.errors import CoralQError
 
 _RETRY_S = 1.0
 

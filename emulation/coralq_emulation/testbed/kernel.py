@@ -10,7 +10,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 
-from coralq_workloads.errors import CoralQError
+from coralq_common.errors import CoralQError
 
 KERNEL_VARIABLE = "CORALQ_VM_KERNEL"
 KERNEL_CURE = (

@@ -6,10 +6,10 @@ from importlib.util import find_spec
 from pathlib import Path
 from typing import NamedTuple
 
+from coralq_common.errors import CoralQError
 from coralq_emulation.testbed.kernel import KERNEL_CURE, find_kernel
 from coralq_emulation.testbed.sandbox import failure, find_program, unshare_command
 from coralq_emulation.testbed.vm import KVM_DEVICE, MODULES, QEMU, kvm_is_open
-from coralq_workloads.errors import CoralQError
 
 _PROGRAMS = {
     "mnexec": "mininet",

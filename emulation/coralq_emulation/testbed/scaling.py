@@ -5,12 +5,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from coralq_common.errors import CoralQError
 from coralq_emulation.fabric import Fabric
 from coralq_emulation.testbed.session import fabric_of
 from coralq_emulation.testbed.settings import STEP_S, Settings
 from coralq_emulation.thresholds import AALO_THRESHOLDS_BYTES, ActiveCoflow, Snapshot, ThresholdSource, rising
 from coralq_emulation.traces.model import Coflow, Trace
-from coralq_workloads.errors import CoralQError
 
 LONGEST_RUN_S = 10_000
 SHORTEST_STEP_S = 0.01

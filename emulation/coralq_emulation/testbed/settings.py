@@ -3,8 +3,8 @@
 from dataclasses import dataclass
 from pathlib import Path
 
+from coralq_common.errors import CoralQError
 from coralq_emulation.units import BYTES_PER_MBIT
-from coralq_workloads.errors import CoralQError
 
 MAX_HOSTS = 64
 QDISCS = ("auto", "prio", "htb")

@@ -6,9 +6,9 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from coralq_common.errors import CoralQError
 from coralq_emulation.traces.model import Coflow, Trace
 from coralq_emulation.units import MB, PAPER_LINK_BYTES_PER_S
-from coralq_workloads.errors import CoralQError
 
 LIGHT_TAIL_COFLOWS = 100
 LIGHT_TAIL_LEAST_BYTES = 1000 * MB

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from coralq_workloads.errors import CoralQError
+from coralq_common.errors import CoralQError
 
 # Beyond these, a float no longer tells one byte, or one millisecond, from the next.
 MAX_FLOW_BYTES = 2**50

@@ -16,9 +16,9 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 
+from coralq_common.errors import CoralQError
 from coralq_emulation.traces.model import MAX_FLOW_BYTES, MAX_INTEGER, Coflow, Trace
 from coralq_emulation.units import MB
-from coralq_workloads.errors import CoralQError
 
 _NUMBER = re.compile(r"(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?", re.ASCII)
 _BETWEEN_FLOWS = re.compile(r"(?<![eE])\+")

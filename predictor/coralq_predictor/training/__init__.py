@@ -1,7 +1,7 @@
 """Training and adapting DCORAL. Needs the `train` extra."""
 
 # ruff: noqa: E402
-from coralq_workloads.errors import require_extra
+from coralq_common.errors import require_extra
 
 require_extra("train", "torch", "onnx", "onnxscript")
 

@@ -5,6 +5,7 @@ from pathlib import Path
 
 import numpy as np
 
+from coralq_common.errors import CoralQError
 from coralq_predictor.card import TrainingLog
 from coralq_predictor.model import Model
 from coralq_predictor.training import model_files
@@ -13,7 +14,6 @@ from coralq_predictor.training.fit import Progress, fit
 from coralq_predictor.training.network import Network
 from coralq_predictor.training.settings import Settings
 from coralq_predictor.training.validation import Validation, validate
-from coralq_workloads.errors import CoralQError
 from coralq_workloads.table import Workload
 
 FEWEST_JOBS = 500

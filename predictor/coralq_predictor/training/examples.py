@@ -8,11 +8,11 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from coralq_common.errors import CoralQError
 from coralq_predictor.classes import classes_of
 from coralq_predictor.feature_layout import FEATURE_NAMES
 from coralq_predictor.features import Describer
 from coralq_predictor.history import History
-from coralq_workloads.errors import CoralQError
 from coralq_workloads.table import Workload
 from coralq_workloads.timeline import recorded_timeline
 

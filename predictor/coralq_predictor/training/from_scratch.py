@@ -4,13 +4,13 @@ from collections.abc import Sequence
 from dataclasses import asdict
 from pathlib import Path
 
+from coralq_common.errors import CoralQError
 from coralq_predictor.card import TrainingLog
 from coralq_predictor.model import Model
 from coralq_predictor.training import model_files
 from coralq_predictor.training.examples import Examples, require_enough, unlabelled_features
 from coralq_predictor.training.fit import Progress, fit
 from coralq_predictor.training.settings import Settings
-from coralq_workloads.errors import CoralQError
 from coralq_workloads.table import Workload
 
 

@@ -14,6 +14,8 @@ import numpy as np
 import onnx
 import torch
 
+from coralq_common.errors import CoralQError
+from coralq_common.files import atomic_path
 from coralq_predictor.card import (
     CARD_FILE,
     NETWORK_FILE,
@@ -25,8 +27,6 @@ from coralq_predictor.card import (
 )
 from coralq_predictor.model import INPUT, OUTPUT, Model
 from coralq_predictor.training.network import Network
-from coralq_workloads.errors import CoralQError
-from coralq_workloads.files import atomic_path
 
 
 def check_folder(folder: Path) -> None:

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from coralq_workloads.errors import CoralQError
+from coralq_common.errors import CoralQError
 
 BACKBONES = ("ff", "cnn", "bilstm")
 

@@ -14,7 +14,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from coralq_workloads.errors import CoralQError
+from coralq_common.errors import CoralQError
 from coralq_workloads.public_logs import MIRA
 from coralq_workloads.readers import selection
 from coralq_workloads.readers.detect import read_stream

@@ -14,7 +14,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from coralq_workloads.errors import CoralQError
+from coralq_common.errors import CoralQError
 from coralq_workloads.readers.grid import Grid
 from coralq_workloads.readers.header import SPACES, Layout, header_names
 from coralq_workloads.readers.parsed import ParsedLog

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 
-from coralq_workloads.errors import CoralQError
+from coralq_common.errors import CoralQError
 from coralq_workloads.readers.delimited import delimited_cells
 from coralq_workloads.readers.fixed_width import fixed_width_cells
 from coralq_workloads.readers.header import (

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator
 
-from coralq_workloads.errors import CoralQError
+from coralq_common.errors import CoralQError
 from coralq_workloads.readers.options import Options
 from coralq_workloads.readers.parsed import SACCT_COMMAND, ParsedLog
 from coralq_workloads.readers.rows import batched, read_rows

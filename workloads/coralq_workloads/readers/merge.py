@@ -9,7 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from coralq_workloads.errors import CoralQError
+from coralq_common.errors import CoralQError
 from coralq_workloads.readers.parsed import ParsedLog, records
 from coralq_workloads.readers.values import Floats, flags
 from coralq_workloads.table import DATED_FROM_S

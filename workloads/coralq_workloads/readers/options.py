@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 
-from coralq_workloads.errors import CoralQError
+from coralq_common.errors import CoralQError
 from coralq_workloads.limits import MAX_DURATION_S
 
 _CHOICES = {

@@ -7,7 +7,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
-from coralq_workloads.errors import CoralQError
+from coralq_common.errors import CoralQError
 from coralq_workloads.readers.options import Options
 from coralq_workloads.readers.parsed import ParsedLog
 from coralq_workloads.readers.rows import Cells, read_rows

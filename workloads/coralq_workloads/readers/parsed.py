@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from coralq_workloads.errors import CoralQError
+from coralq_common.errors import CoralQError
 from coralq_workloads.table import NUMBER_COLUMNS, TEXT_COLUMNS
 
 SACCT_FIELDS = (

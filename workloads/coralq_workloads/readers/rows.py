@@ -9,7 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from coralq_workloads.errors import CoralQError
+from coralq_common.errors import CoralQError
 from coralq_workloads.readers.clock import SERIAL_DAYS, Clock, Times
 from coralq_workloads.readers.options import Options, find_zone
 from coralq_workloads.readers.parsed import ParsedLog, records

@@ -10,7 +10,7 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
-from coralq_workloads.errors import CoralQError
+from coralq_common.errors import CoralQError
 from coralq_workloads.readers.options import Options
 from coralq_workloads.readers.parsed import SACCT_COMMAND, NotALogError, ParsedLog
 from coralq_workloads.readers.rows import batched, read_rows

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from coralq_workloads.errors import CoralQError
+from coralq_common.errors import CoralQError
 from coralq_workloads.limits import MAX_DURATION_S, MAX_PROCESSORS, MAX_TIME_S
 from coralq_workloads.readers.clock import parse_moment
 from coralq_workloads.readers.options import Options

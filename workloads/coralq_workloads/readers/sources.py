@@ -21,7 +21,7 @@ from typing import IO, Any
 
 import pyarrow as pa
 
-from coralq_workloads.errors import CoralQError
+from coralq_common.errors import CoralQError
 
 MAX_BYTES = 256 << 30
 MAX_EXPANSION = 500  # Only checked past `_ANY_EXPANSION_BYTES`.

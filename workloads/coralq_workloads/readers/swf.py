@@ -7,7 +7,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from coralq_workloads.errors import CoralQError
+from coralq_common.errors import CoralQError
 from coralq_workloads.readers.options import Options
 from coralq_workloads.readers.parsed import ParsedLog, records
 from coralq_workloads.readers.text import Block, Text

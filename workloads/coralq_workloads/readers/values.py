@@ -18,8 +18,8 @@ import pyarrow.compute as pc
 from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
 
-from coralq_workloads.durations import parse_duration
-from coralq_workloads.errors import CoralQError
+from coralq_common.durations import parse_duration
+from coralq_common.errors import CoralQError
 from coralq_workloads.readers.text import is_ascii, raw_bytes
 
 Floats = NDArray[np.float64]

@@ -1,13 +1,13 @@
-"""Reading and writing the versioned JSON files that hold policies."""
+"""Versioned JSON files: the cards that describe models and policies, and their like."""
 
 import codecs
-import os
 from pathlib import Path
 from typing import Annotated, TypeVar
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
-from coralq_workloads.errors import CoralQError
+from coralq_common.errors import CoralQError
+from coralq_common.files import write_bytes
 
 FORMAT_VERSION = 1
 
@@ -47,22 +47,6 @@ def parse_document(content: bytes, path: Path, kind: type[_Document], cure: str)
         problem = error.errors()[0]
         place = ".".join(map(str, problem["loc"]))
         raise CoralQError(f"{path}: {place + ': ' if place else ''}{problem['msg']}. {cure}") from None
-
-
-def write_bytes(path: Path, content: bytes) -> None:
-    """Replace the file in one step, so that an interruption leaves the old one."""
-    scratch = path.with_name(f".{os.getpid()}.{path.name}")
-    try:
-        try:
-            with scratch.open("wb") as file:
-                file.write(content)
-                file.flush()
-                os.fsync(file.fileno())
-            scratch.replace(path)
-        finally:
-            scratch.unlink(missing_ok=True)
-    except OSError as error:
-        raise CoralQError(f"{path}: cannot write it: {error.strerror}. Choose another place.") from error
 
 
 def write_document(path: Path, document: Document) -> None:

@@ -2,7 +2,7 @@
 
 import re
 
-from coralq_workloads.errors import CoralQError
+from coralq_common.errors import CoralQError
 
 _UNIT_S = {"s": 1, "m": 60, "min": 60, "h": 3600, "d": 86400, "w": 604800}
 _PART = r"(\d+(?:\.\d+)?)\s*(min|[smhdw])\s*"

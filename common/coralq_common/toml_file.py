@@ -6,7 +6,7 @@ import tomllib
 from pathlib import Path
 from typing import Any
 
-from coralq_workloads.errors import CoralQError
+from coralq_common.errors import CoralQError
 
 
 def read_toml(path: Path, version: int, if_unreadable: str = "Check the path.") -> dict[str, Any]:

@@ -2,7 +2,7 @@ import os
 import subprocess
 import sys
 
-HEADER = "from coralq_workloads.compiling import entry_kernel, inner_kernel\n"
+HEADER = "from coralq_common.compiling import entry_kernel, inner_kernel\n"
 
 
 def test_a_cached_kernel_notices_a_change_in_the_file_that_it_calls(tmp_path):

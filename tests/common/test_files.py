@@ -1,7 +1,7 @@
 import pytest
 
-from coralq_workloads.errors import CoralQError
-from coralq_workloads.files import atomic_path, check_outputs, check_writable, spreadsheet_text
+from coralq_common.errors import CoralQError
+from coralq_common.files import atomic_path, check_outputs, check_writable, spreadsheet_text
 
 
 def test_a_failed_write_keeps_the_old_file(tmp_path):

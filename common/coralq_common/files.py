@@ -8,7 +8,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from coralq_workloads.errors import CoralQError
+from coralq_common.errors import CoralQError
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -84,6 +84,11 @@ def write_text(path: str | Path, text: str) -> None:
     """Write atomically, as UTF-8."""
     with atomic_path(path) as scratch:
         scratch.write_text(text, encoding="utf-8", errors="replace")
+
+
+def write_bytes(path: str | Path, content: bytes) -> None:
+    with atomic_path(path) as scratch:
+        scratch.write_bytes(content)
 
 
 def spreadsheet_text(text: str) -> str:
