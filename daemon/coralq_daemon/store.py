@@ -21,7 +21,7 @@ FORMAT_VERSION = 1
 SCORED_JOBS = 10_000
 _IDS_PER_QUERY = 500
 _APPLICATION_ID = int.from_bytes(b"CorQ")
-_JOB = ", ".join(Job._fields)
+_JOB = ", ".join(Job._fields[:8])
 _JOB_COLUMNS = """
     job_id TEXT NOT NULL, user TEXT NOT NULL, submit_s REAL NOT NULL, request_s REAL NOT NULL,
     processors INTEGER NOT NULL, name TEXT NOT NULL, account TEXT NOT NULL, queue TEXT NOT NULL
@@ -179,12 +179,13 @@ class Store(Reader):
 
     def _write(self, changes: Changes) -> Counts:
         active = [
-            (*a.job, a.heard_s, a.start_s, a.estimate_s, a.upper_s) for a in changes.active.values() if a
+            (*a.job[:8], a.heard_s, a.start_s, a.estimate_s, a.upper_s) for a in changes.active.values() if a
         ]
         removed = self._many("DELETE FROM active WHERE job_id = ?", ([job_id] for job_id in changes.active))
         self._many(f"INSERT INTO active VALUES ({', '.join('?' * 12)})", active)
         self._many(
-            f"INSERT INTO ended VALUES ({', '.join('?' * 11)})", ((*j, *rest) for j, *rest in changes.ended)
+            f"INSERT INTO ended VALUES ({', '.join('?' * 11)})",
+            ((*j[:8], *rest) for j, *rest in changes.ended),
         )
         self._many(
             "DELETE FROM ended WHERE user = ? AND end_s = ? AND job_id = ?",

@@ -21,7 +21,7 @@ class OverLimit(Exception):
 
 
 def check_job(job: Job) -> Job:
-    job_id, user, submit_s, request_s, processors, name, account, queue = job
+    job_id, user, submit_s, request_s, processors, name, account, queue = job[:8]
     if not 0 < request_s <= MAX_DURATION_S:
         raise InvalidField(f"request_s must be above 0 and at most {MAX_DURATION_S}, not {request_s}.")
     if not 1 <= processors <= MAX_PROCESSORS:

@@ -8,16 +8,32 @@ ONE_BY_ONE = ("estimate", "submitted", "started", "finished")  # The methods tha
 
 
 class Job(NamedTuple):
-    """What is known of a job when it is submitted. Unknown text is empty."""
+    """What is known of a job when it is submitted. Unknown text is empty, and an unknown number is zero.
+
+    These fields are also the job table's columns, the store's and the RPC's. Later releases may append more.
+    """
 
     job_id: str
     user: str
     submit_s: float
     request_s: float
-    processors: int
+    processors: int  # Its size in whatever the machine is counted in: CPUs, nodes or GPUs.
     name: str = ""
     account: str = ""
-    queue: str = ""
+    queue: str = ""  # Slurm's partition. A job that may run in several has them apart by commas.
+    nodes: int = 0
+    cpus: int = 0  # This and the next two are totals over the job's nodes.
+    memory_mib: float = 0.0
+    gpus: int = 0
+    gpu_type: str = ""
+    constraints: str = ""  # The node features that it asks for, as sbatch takes them.
+    qos: str = ""
+    reservation: str = ""
+    comment: str = ""
+    array_id: str = ""  # The id of the array that it is a task of.
+    priority: float = (
+        0.0  # As the scheduler recorded it. In a log that is its last, so no estimate may use it.
+    )
 
 
 class Event(NamedTuple):

@@ -147,7 +147,8 @@ def job_records(workload: "Workload") -> list[Job]:
         codes, distinct = table[column].factorize()
         texts.append(np.asarray(distinct, object)[codes].tolist())
     numbers = (table[column].tolist() for column in ("submit_s", "request_s", "processors"))
-    return list(map(_new_job, zip(job_ids(workload), texts[0], *numbers, *texts[1:], strict=True)))
+    rest = [[Job._field_defaults[column]] * len(table) for column in Job._fields[8:]]
+    return list(map(_new_job, zip(job_ids(workload), texts[0], *numbers, *texts[1:], *rest, strict=True)))
 
 
 def _likeliest(probabilities: list[float]) -> int:
