@@ -1,0 +1,1 @@
+"""A Slurm site: its description, and how that is read from files."""
