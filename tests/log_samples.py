@@ -127,7 +127,8 @@ def read(folder, content, name="log", **options):
 
 def assert_jobs(workload, jobs=JOBS, dropped=None):
     found = workload.jobs.assign(submit_s=workload.jobs["submit_s"] + workload.epoch_s)
-    pd.testing.assert_frame_equal(found, table(jobs)[found.columns], check_dtype=False, check_exact=True)
+    expected = table(jobs)
+    pd.testing.assert_frame_equal(found[expected.columns], expected, check_dtype=False, check_exact=True)
     assert workload.dropped == (dropped or {})
 
 

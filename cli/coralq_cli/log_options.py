@@ -2,13 +2,14 @@
 
 import inspect
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import wraps
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
+from coralq_cli.flag_names import with_flags
 from coralq_cli.options import pairs
 from coralq_cli.output import warn
 from coralq_common.durations import parse_duration
@@ -84,7 +85,7 @@ class LogReader:
         )
         for warning in workload.warnings:
             warn(warning)
-        return workload
+        return replace(workload, warnings=tuple(map(with_flags, workload.warnings)))
 
     def read(self, log: Path | Sequence[Path]) -> "Workload":
         """Read a log to work on, and say what was left out."""

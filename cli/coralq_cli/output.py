@@ -6,6 +6,8 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
 
+from coralq_cli.flag_names import with_flags
+
 
 def printable(text: str) -> str:
     """Escape control characters, so that users' text cannot steer the terminal."""
@@ -17,7 +19,7 @@ def say(text: str) -> None:
 
 
 def warn(text: str) -> None:
-    print(printable(text), file=sys.stderr, flush=True)
+    print(printable(with_flags(text)), file=sys.stderr, flush=True)
 
 
 def print_json(result: dict[str, Any]) -> None:

@@ -14,6 +14,14 @@ class MissingExtraError(CoralQError, ModuleNotFoundError):
     """An optional dependency is not installed."""
 
 
+def option(name: str, value: object = None) -> str:
+    """How an error or a warning cites a keyword argument: `` `size='nodes'` ``, or `` `size=` ``.
+
+    The command line prints these as its flags, `--size nodes` and `--size`. `value` must be a literal.
+    """
+    return f"`{name}={'' if value is None else repr(value)}`"
+
+
 def require_extra(extra: str, *modules: str) -> None:
     """Stop with the install command when one of `modules`, which `extra` provides, is missing."""
     if missing := [module for module in modules if find_spec(module) is None]:

@@ -10,7 +10,9 @@ def test_a_converted_log_holds_the_same_jobs(coralq, tmp_path):
     assert json.loads(done.stdout)["jobs"] == 4
     log = read_log(out)
     assert (log.format, log.epoch_s, log.processors) == ("swf", T0, 1032)
-    assert log.jobs.select_dtypes("number").to_numpy().tolist() == [list(job[3:8]) for job in JOBS]
+    assert log.jobs.select_dtypes("number").iloc[:, :5].to_numpy().tolist() == [
+        list(job[3:8]) for job in JOBS
+    ]
     assert log.jobs["job_id"].tolist() == ["1", "2", "3", "4"]
 
 

@@ -107,7 +107,7 @@ def test_public_samples_give_their_known_totals(data):
         records = [
             parse_record(line) for line in (data / "samples" / sample["file"]).read_text().splitlines()
         ]
-        ends = [record for record in records if record.kind == "E"]
+        ends = [record for record in records if record.kind == "E" and record.is_job]
         assert len(ends) == int(sample["finished_jobs"])
         assert all(record.processors for record in ends)
         assert sum(record.runtime_s for record in ends) == int(sample["sum_elapsed_s"])

@@ -184,5 +184,5 @@ def test_many_batches_across_years_of_clock_changes(tmp_path, monkeypatch):
 
 
 def test_a_default_request_of_zero_is_refused(tmp_path):
-    with pytest.raises(CoralQError, match="--default-request"):
+    with pytest.raises(CoralQError, match="default_request_s="):
         read(tmp_path, sacct(), default_request_s=0)

@@ -8,13 +8,24 @@ from zoneinfo import ZoneInfo
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 from numpy.typing import NDArray
 
-from coralq_common.errors import CoralQError
+from coralq_common.errors import CoralQError, option
+from coralq_workloads.estimator import Job
 from coralq_workloads.limits import MAX_DURATION_S, MAX_PROCESSORS, MAX_TIME_S
 
+# Every log has these. A number that is not known is NaN.
 TEXT_COLUMNS = ("job_id", "user", "name", "account", "queue", "state")
 NUMBER_COLUMNS = ("submit_s", "wait_s", "runtime_s", "request_s", "processors")
+# The rest of `Job`, and what the scheduler gave the job, each with the value that stands for unknown.
+DETAILS: dict[str, str | int | float] = {
+    **{name: unknown for name, unknown in Job._field_defaults.items() if name not in TEXT_COLUMNS},
+    "allocated_cpus": 0,
+    "allocated_nodes": 0,
+    "node_list": "",
+    "nice": 0,
+}
 REQUIRED_COLUMNS = ("submit_s", "runtime_s", "request_s", "processors")
 DATED_FROM_S = 1e8  # A time before 1973 counts from the start of its log.
 
@@ -38,10 +49,10 @@ SKIP_REASONS = {
 UNITS = {"cpus": "processors", "allocated": "processors", "nodes": "nodes", "gpus": "GPUs"}
 _CURES = {
     "no_request": "CoralQ corrects users' requested times, so it needs a log that records the requests. "
-    "Where jobs ran under a partition's limit, give that with --default-request.",
-    "too_large": "Give the machine's real size with --processors.",
+    f"Where jobs ran under a partition's limit, give that with {option('default_request_s')}.",
+    "too_large": f"Give the machine's real size with {option('processors')}.",
     "no_submit_time": "Old jobcomp logs do not record submissions; export the jobs with sacct instead.",
-    "no_size": "Count something else with --size.",
+    "no_size": f"Count something else with {option('size')}.",
 }
 
 
@@ -50,7 +61,9 @@ class Workload:
     """A log's usable jobs in order of submission, and an account of the rest.
 
     `jobs` has the columns `submit_s`, `wait_s` (NaN when unrecorded), `runtime_s` (unclipped), `request_s`
-    and `processors`, and the text columns `job_id`, `user`, `name`, `account`, `queue` and `state`.
+    and `processors`, and the text columns `job_id`, `user`, `name`, `account`, `queue` and `state`. It also
+    has the other fields of `Job`, and `allocated_cpus`, `allocated_nodes`, `node_list` and `nice`, which are
+    empty or zero where unknown.
     Build one with `read_log`, `synthetic_log` or `Workload.from_table`.
     """
 
@@ -68,7 +81,14 @@ class Workload:
     processors_inferred: bool = False  # From the peak in use.
     timezone: str = ""  # The site's, where known.
     # Jobs that lack nothing but a runtime, such as waiting and running ones, in the columns of `jobs`.
+    # A running one has its `wait_s`.
     unfinished: pd.DataFrame = field(default_factory=lambda: _no_jobs())
+    # Jobs that were cancelled while they waited, likewise. `wait_s` runs until then, and `runtime_s` is zero.
+    unstarted: pd.DataFrame = field(default_factory=lambda: _no_jobs())
+
+    def __post_init__(self) -> None:
+        for name in ("jobs", "unfinished", "unstarted"):
+            object.__setattr__(self, name, _with_all_details(getattr(self, name)))
 
     @classmethod
     def from_table(
@@ -92,9 +112,12 @@ class Workload:
             if count := int(np.count_nonzero(usable & ~passes)):
                 dropped[reason] = count
             usable &= passes
-        unfinished = waiting | ~(jobs["runtime_s"].to_numpy() >= 0)
+        runtime_s = jobs["runtime_s"].to_numpy()
+        unfinished = waiting | ~(runtime_s >= 0)
+        unstarted = ~(runtime_s > 0) & (jobs["state"] == "cancelled").to_numpy()
         for reason in passed.keys() - {"no_runtime"}:
             unfinished &= passed[reason]
+            unstarted &= passed[reason]
         return cls(
             _in_order(jobs, usable),
             processors,
@@ -102,6 +125,7 @@ class Workload:
             dropped=dropped,
             skipped={"unfinished": int(waiting.sum())} if waiting.any() else {},
             unfinished=_in_order(jobs, unfinished).assign(runtime_s=np.nan, state=""),
+            unstarted=_in_order(jobs, unstarted).assign(runtime_s=0.0),
         )
 
     def __len__(self) -> int:
@@ -125,12 +149,13 @@ class Workload:
         return datetime.fromtimestamp(unix_s, ZoneInfo(self.timezone) if self.timezone else None)
 
     def head(self, count: int) -> "Workload":
-        """The first `count` jobs, and the unfinished ones among them."""
+        """The first `count` jobs, and the unfinished and unstarted ones among them."""
         jobs = self.jobs.head(count)
-        meanwhile = self.unfinished["submit_s"] <= jobs["submit_s"].max()
-        return replace(
-            self, jobs=jobs, unfinished=self.unfinished[meanwhile] if count < len(self) else self.unfinished
+        last_s = jobs["submit_s"].max() if count < len(self) else np.inf
+        unfinished, unstarted = (
+            each[each["submit_s"] <= last_s] for each in (self.unfinished, self.unstarted)
         )
+        return replace(self, jobs=jobs, unfinished=unfinished, unstarted=unstarted)
 
     def require_jobs(self) -> None:
         """Refuse a log with no usable job, and say what became of its rows."""
@@ -167,7 +192,32 @@ def _with_all_columns(table: pd.DataFrame, name: str) -> pd.DataFrame:
     )
     texts = {column: table[column].astype("str").fillna("") for column in TEXT_COLUMNS}
     numbers = {column: _floats(table[column]) for column in NUMBER_COLUMNS}
-    return pd.DataFrame(texts | numbers, copy=False)
+    details = {column: _detail(table[column], column) for column in DETAILS if column in table}
+    return pd.DataFrame(texts | numbers | details, copy=False)
+
+
+def _detail(values: "pd.Series[Any]", column: str) -> "pd.Series[Any]":
+    if isinstance(DETAILS[column], str):
+        return values.astype("str").fillna("")
+    numbers, whole = _floats(values).to_numpy(), isinstance(DETAILS[column], int)
+    most = MAX_PROCESSORS if whole else 2.0**53
+    known = np.where((numbers >= (-most if column == "nice" else 0)) & (numbers <= most), numbers, 0)
+    return pd.Series(np.ceil(known, out=known).astype(np.int64) if whole else known, copy=False)
+
+
+def _with_all_details(jobs: pd.DataFrame) -> pd.DataFrame:
+    """Add the columns that a log lacks. They are fresh zeros, which take no memory until they are written."""
+    if all(column in jobs for column in DETAILS):
+        return jobs
+    columns: dict[Any, Any] = {name: values for name, values in jobs.items() if name not in DETAILS}
+    offsets = pa.py_buffer(np.zeros(len(jobs) + 1, np.int64))
+    blank = pa.Array.from_buffers(pa.large_string(), len(jobs), [None, offsets, pa.py_buffer(b"")])
+    for name, unknown in DETAILS.items():
+        if name in jobs:
+            columns[name] = jobs[name]
+        else:
+            columns[name] = pd.array(blank, "str") if unknown == "" else np.zeros(len(jobs), type(unknown))
+    return pd.DataFrame(columns, jobs.index, copy=False)
 
 
 def _floats(values: "pd.Series[Any]") -> "pd.Series[Any]":

@@ -9,6 +9,7 @@ import warnings
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from functools import partial
+from itertools import repeat
 from operator import attrgetter
 from typing import TYPE_CHECKING, Any, Protocol, TypeAlias, runtime_checkable
 
@@ -142,13 +143,17 @@ def job_ids(workload: "Workload") -> list[str]:
 
 def job_records(workload: "Workload") -> list[Job]:
     """One `Job` a row. The jobs share one copy of each name."""
-    table, texts = workload.jobs, []
-    for column in ("user", "name", "account", "queue"):
-        codes, distinct = table[column].factorize()
-        texts.append(np.asarray(distinct, object)[codes].tolist())
-    numbers = (table[column].tolist() for column in ("submit_s", "request_s", "processors"))
-    rest = [[Job._field_defaults[column]] * len(table) for column in Job._fields[8:]]
-    return list(map(_new_job, zip(job_ids(workload), texts[0], *numbers, *texts[1:], *rest, strict=True)))
+    columns = (_shared_values(workload.jobs[name]) for name in Job._fields[1:])
+    return list(map(_new_job, zip(job_ids(workload), *columns, strict=False)))
+
+
+def _shared_values(column: Any) -> Iterable[Any]:
+    if len(column) and (column.array == column.iloc[0]).all():  # As is a column that the log lacks.
+        return repeat(column.iloc[:1].tolist()[0])
+    if column.dtype.kind in "if":
+        return list(column.tolist())
+    codes, distinct = column.factorize()
+    return list(np.asarray(distinct, object)[codes].tolist())
 
 
 def _likeliest(probabilities: list[float]) -> int:

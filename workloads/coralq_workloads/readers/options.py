@@ -37,7 +37,7 @@ class Options:
             if (value := getattr(self, option)) not in (None, *choices):
                 raise CoralQError(f"--{option} {value}: choose from {', '.join(choices)}.")
         if self.default_request_s is not None and not 0 < self.default_request_s <= MAX_DURATION_S:
-            raise CoralQError("--default-request: give a time above zero and under 68 years, such as 48h.")
+            raise CoralQError(f"{option('default_request_s')}: give a time above zero and under 68 years.")
         if self.timezone and not find_zone(self.timezone):
             raise CoralQError(f"--timezone {self.timezone}: write it like Europe/Oslo or UTC.")
 
