@@ -11,7 +11,6 @@ from typing import Literal
 import numpy as np
 from numpy.typing import NDArray
 
-from coralq_common.cards import FORMAT_VERSION
 from coralq_emulation.curriculum import Curriculum
 from coralq_emulation.fabric import Fabric
 from coralq_emulation.policies import Policy, named_policy
@@ -62,7 +61,7 @@ def search_thresholds(
         schedule = ((curriculum.training_trace(seed, n), 1 - n / generations) for n in counted())
         best = _evolve(start, cost, schedule, random)
     return TunedThresholds(
-        format_version=FORMAT_VERSION,
+        format_version=TunedThresholds.NEWEST_VERSION,
         discipline=discipline,
         thresholds_bytes=rising(10**best),
         step_bytes=fabric.step_bytes,

@@ -1,24 +1,23 @@
 """The model card: `card.json` in a model's folder."""
 
 import hashlib
-import json
 from itertools import pairwise
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
-from pydantic import BaseModel, ValidationError, model_validator
+from pydantic import BaseModel, model_validator
 
-from coralq_common.errors import CoralQError
+from coralq_common import cards
 
 if TYPE_CHECKING:  # It would bring pandas into the daemon.
     from coralq_workloads.table import Workload
 
 FORMAT = "coralq-runtime-model"
-FORMAT_VERSION = 1
 CARD_FILE, NETWORK_FILE = "card.json", "model.onnx"
 WEIGHTS_FILE = "weights.npz"  # The same weights as arrays: to train further, and for `dense`.
 
+_CURE = "Copy the model again, or give a folder that training wrote."
 _SAMPLED_JOBS = 200
 _MARK_BYTES = 6
 _SHARED_JOBS = 2  # One equal job could be chance.
@@ -45,9 +44,8 @@ class TrainingLog(BaseModel):
         )
 
 
-class Card(BaseModel):
-    format: str = FORMAT
-    format_version: int = FORMAT_VERSION
+class Card(cards.Document):
+    format: str
     network_sha256: str
     weights_sha256: str
     features: list[str]
@@ -56,6 +54,13 @@ class Card(BaseModel):
     ratio_edges: list[float]
     training_logs: list[TrainingLog]
     settings: dict[str, Any]
+
+    @model_validator(mode="before")
+    @classmethod
+    def _check_format(cls, fields: Any) -> Any:
+        if isinstance(fields, dict) and fields.get("format") != FORMAT:
+            raise ValueError("this is not a runtime model")
+        return fields
 
     @model_validator(mode="after")
     def _check_edges(self) -> Self:
@@ -77,44 +82,11 @@ class Card(BaseModel):
 
 
 def read_card(folder: Path) -> Card:
-    path = folder / CARD_FILE
-    try:
-        fields = json.loads(path.read_bytes())
-    except OSError as error:
-        raise CoralQError(
-            f"{path}: cannot read it: {error.strerror}. Give a folder that `coralq train` wrote."
-        ) from error
-    except (ValueError, RecursionError) as error:
-        raise CoralQError(f"{path}: this is not JSON ({error}). Copy the model again.") from error
-    if not isinstance(fields, dict) or fields.get("format") != FORMAT:
-        raise CoralQError(f"{path}: this is not a runtime model. Give a folder that `coralq train` wrote.")
-    if (version := fields.get("format_version")) != FORMAT_VERSION:
-        cure = (
-            "Upgrade CoralQ."
-            if isinstance(version, int) and version > FORMAT_VERSION
-            else "Copy the model again."
-        )
-        raise CoralQError(
-            f"{path}: the format version is {version!r}, "
-            f"and this CoralQ reads version {FORMAT_VERSION}. {cure}"
-        )
-    try:
-        return Card.model_validate(fields)
-    except ValidationError as error:
-        first = error.errors()[0]
-        place = ".".join(map(str, first["loc"])) or "the card"
-        raise CoralQError(f"{path}: {place} is damaged: {first['msg']}. Copy the model again.") from error
+    return cards.read_document(folder / CARD_FILE, Card, _CURE)
 
 
 def read_part(path: Path, sha256: str) -> bytes:
-    """Read a file of a model, and check it against the card's digest."""
-    try:
-        content = path.read_bytes()
-    except OSError as error:
-        raise CoralQError(f"{path}: cannot read it: {error.strerror}. Copy the model again.") from error
-    if hashlib.sha256(content).hexdigest() != sha256:
-        raise CoralQError(f"{path}: it is damaged, or belongs to another card. Copy the model again.")
-    return content
+    return cards.read_part(path, sha256, _CURE)
 
 
 def _marks(workload: "Workload", rows: np.typing.NDArray[np.int64]) -> list[str]:

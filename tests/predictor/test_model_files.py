@@ -73,14 +73,16 @@ def edited(**changes):
 @pytest.mark.parametrize(
     ("file", "damage", "message"),
     [
-        ("card.json", lambda content: content[:50], "not JSON"),
-        ("card.json", lambda content: b"[]", "not a runtime model"),
-        ("card.json", edited(format_version=2), "Upgrade CoralQ"),
+        ("card.json", lambda content: content[:50], "Invalid JSON"),
+        ("card.json", lambda content: b"[]", "should be an object"),
+        ("card.json", edited(format="other"), "not a runtime model"),
+        ("card.json", lambda content: content + b" " * 2**22, "more than 4 MiB"),
+        ("card.json", edited(format_version=99), "Upgrade CoralQ"),
         ("card.json", edited(features=["future.thing"]), "lacks the feature future.thing"),
         ("card.json", edited(features=["job.serial"]), "does not run"),
         ("card.json", edited(ratio_edges=[0.5, 0.1, 1]), "must rise"),
         ("card.json", edited(ratio_edges=[0.5, 1]), "does not fit"),
-        ("card.json", edited(training_logs=3), "training_logs is damaged"),
+        ("card.json", edited(training_logs=3), "training_logs: "),
         ("model.onnx", lambda content: content[:-1], "damaged"),
     ],
 )

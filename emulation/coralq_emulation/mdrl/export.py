@@ -8,7 +8,7 @@ from pathlib import Path
 
 import torch
 
-from coralq_common.cards import FORMAT_VERSION, write_document
+from coralq_common.cards import write_document
 from coralq_common.files import write_bytes
 from coralq_emulation.mdrl.actor import CARD_FILE, INPUT_NAME, NETWORK_FILE, Card
 from coralq_emulation.mdrl.checkpoint import Record
@@ -30,7 +30,7 @@ def export_actor(
         part.ClearField("metadata_props")  # Stack traces, which name folders of the training machine.
     content = model.SerializeToString()
     card = Card(
-        format_version=FORMAT_VERSION,
+        format_version=Card.NEWEST_VERSION,
         network_sha256=hashlib.sha256(content).hexdigest(),
         action=scale,
         trained_on=record.trained_on,

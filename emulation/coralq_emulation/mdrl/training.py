@@ -7,7 +7,6 @@ from pathlib import Path
 import numpy as np
 import torch
 
-from coralq_common.cards import FORMAT_VERSION
 from coralq_common.errors import CoralQError
 from coralq_emulation.curriculum import Curriculum
 from coralq_emulation.fabric import Fabric
@@ -47,7 +46,7 @@ def train(
     centre_bytes = tuple(static_bytes) if settings.residual else None
     scale = ActionScale.around(centre_bytes, fabric.step_bytes, settings.reach_decades)
     record = Record(
-        format_version=FORMAT_VERSION,
+        format_version=Record.NEWEST_VERSION,
         settings=settings,
         fabric=fabric,
         trained_on=curriculum.fingerprints(),

@@ -18,6 +18,7 @@ from coralq_common.errors import CoralQError
 from coralq_common.files import atomic_path
 from coralq_predictor.card import (
     CARD_FILE,
+    FORMAT,
     NETWORK_FILE,
     WEIGHTS_FILE,
     Card,
@@ -46,6 +47,8 @@ def save(network: Network, folder: Path, logs: Sequence[TrainingLog], settings: 
     np.savez(weights, **{name: value.numpy() for name, value in network.state_dict().items()})
     parts = {NETWORK_FILE: _to_onnx(network), WEIGHTS_FILE: weights.getvalue()}
     card = Card(
+        format=FORMAT,
+        format_version=Card.NEWEST_VERSION,
         network_sha256=hashlib.sha256(parts[NETWORK_FILE]).hexdigest(),
         weights_sha256=hashlib.sha256(parts[WEIGHTS_FILE]).hexdigest(),
         features=network.features,
