@@ -12,6 +12,7 @@ from coralq_common.errors import CoralQError
 from coralq_daemon import metrics
 from coralq_daemon.core import Core
 from coralq_daemon.logs import log
+from coralq_daemon.revisions import read_revision
 from coralq_daemon.store import StoreError
 from coralq_daemon.wire import InvalidField, OverLimit, estimate_message, read_event, read_job
 from coralq_predictor import Dcoral
@@ -56,6 +57,7 @@ class RuntimeService(RuntimeServiceServicer):
                 still_busy()
                 self._check_size(request.events)
                 self._check_size(request.questions)
+                self._check_size(request.revisions)
                 if (events := events + len(request.events)) > self._limits.replay_events:
                     raise OverLimit(f"A replay may have {self._limits.replay_events:,} events.")
                 if estimator is None:
@@ -63,6 +65,7 @@ class RuntimeService(RuntimeServiceServicer):
                     estimator = Dcoral(self._site.model, quantile=quantile)
                 estimates = estimator.process([read_event(event) for event in request.events])
                 estimates += [estimator.estimate(read_job(job)) for job in request.questions]
+                estimates += [estimator.revise(*read_revision(each)) for each in request.revisions]
                 yield pb.ReplayResponse(
                     estimates=[estimate_message(each, quantile, estimator.model.id) for each in estimates]
                 )

@@ -15,7 +15,7 @@ from coralq_predictor.model import Model
 from coralq_predictor.shelves import Records
 from coralq_workloads import timeline as line
 from coralq_workloads.compiling import entry_kernel
-from coralq_workloads.estimator import ONE_BY_ONE, Estimate, Estimator, Event, Job, overrides
+from coralq_workloads.estimator import ONE_BY_ONE, Estimate, Event, Job, overrides
 
 if TYPE_CHECKING:  # It would bring pandas into the daemon.
     from coralq_workloads.table import Workload
@@ -23,7 +23,7 @@ if TYPE_CHECKING:  # It would bring pandas into the daemon.
 Rows = NDArray[np.int64]
 
 
-class Dcoral(Estimator):
+class Dcoral(line.BatchEstimator):
     """Estimates with `model`, by default the shipped one. `upper_s` covers `quantile` of the jobs.
 
     Not thread-safe. `model` may be replaced between calls; what was learned about the site stays.
@@ -75,10 +75,12 @@ class Dcoral(Estimator):
                 bounds.pop(job.job_id, None)
         return estimates
 
-    def _follow_as_arrays(
+    def follow_timeline(
         self, workload: "Workload", timeline: line.Timeline, answers: line.Answers
-    ) -> line.Tell:
+    ) -> line.Tell | None:
         """`process` for a whole log, at a third of the cost."""
+        if overrides(self, Dcoral, (*ONE_BY_ONE, "process", "revise")):
+            return None
         jobs, slots = self.history.encode_log(workload), np.arange(len(workload))
 
         def tell(first: int, stop: int) -> None:
@@ -171,7 +173,7 @@ def _answer(
     count, masses = 0, np.empty(len(log_edges))
     for event in timeline[first:stop]:
         job, answer = jobs[event.row], answers[slots[event.row]]
-        if event.kind == line.SUBMITTED or event.kind == ASKED:
+        if event.kind == line.SUBMITTED or event.kind == ASKED or event.kind == line.REVISED:
             out = summaries[count]
             summary.summarise(logits[count], log_edges, job.request, level(quantile, offset), masses, out)
             if quantile >= 0.5:

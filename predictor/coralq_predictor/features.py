@@ -9,7 +9,7 @@ from coralq_predictor.classes import CLASS_EDGES_S
 from coralq_predictor.history import ASKED, SITE, History, apply, prepare
 from coralq_predictor.shelves import Record, Records, jobs_on
 from coralq_workloads.compiling import entry_kernel
-from coralq_workloads.timeline import SUBMITTED, Timeline
+from coralq_workloads.timeline import REVISED, SUBMITTED, Timeline
 
 EVIDENCE_RUNTIMES = 5
 _BATCH_JOBS = 64
@@ -67,10 +67,12 @@ def _describe_events(
         job = jobs[event.row]
         if count == len(features) or not prepare(rows, shelves, SITE, job, event):
             return position, count
-        if event.kind == SUBMITTED or event.kind == ASKED:
+        if event.kind == SUBMITTED or event.kind == ASKED or event.kind == REVISED:
+            submit, job.submit = job.submit, event.time
             for column in range(features.shape[1]):
                 features[count, column] = 0
             _describe(rows, shelves, job, members, ratios, described[count, 0], evidence[count])
+            job.submit = submit
             count += 1
         apply(rows, shelves, SITE, job, event, event.kind != ASKED)
     return stop, count

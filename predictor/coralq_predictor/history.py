@@ -17,7 +17,7 @@ from coralq_common.compiling import inner_kernel
 from coralq_predictor.shelves import SHELF, Record, Records, make_room, repacked
 from coralq_workloads.compiling import entry_kernel
 from coralq_workloads.estimator import Event, Job
-from coralq_workloads.timeline import EVENT, FINISHED, STARTED, SUBMITTED, Timeline, job_ids
+from coralq_workloads.timeline import EVENT, FINISHED, STARTED, SUBMITTED, WITHDRAWN, Timeline, job_ids
 
 if TYPE_CHECKING:  # It would bring pandas into the daemon.
     from coralq_workloads.table import Workload
@@ -26,7 +26,7 @@ USER_MEMORY = 4000  # So that one large job array does not wipe out all that cam
 SITE_MEMORY = 300
 
 SITE, NOBODY, _FIRST_USER = 1, 2, 4  # Shelves. Nobody's stay empty.
-ASKED = 3  # A kind of event beside the timeline's: a question, which changes nothing.
+ASKED = -1  # A kind of event beside the timeline's: a question, which changes nothing.
 _KINDS = {"finished": FINISHED, "submitted": SUBMITTED, "started": STARTED}
 _FAILED_STATES = ("failed", "cancelled")
 
@@ -189,10 +189,10 @@ def apply(rows: Records, shelves: Records, site: int, job: Record, event: Record
     slot = active.first if search else active.stop
     while slot < active.stop and rows[slot].id != job.id:
         slot += 1
+    if (event.kind == FINISHED or event.kind == WITHDRAWN) and slot < active.stop:
+        active.stop -= 1
+        rows[slot] = rows[active.stop]
     if event.kind == FINISHED:
-        if slot < active.stop:
-            active.stop -= 1
-            rows[slot] = rows[active.stop]
         if job.runtime > 0 and job.shelf != NOBODY:
             _add_finished(rows, shelves[job.shelf], USER_MEMORY, job, event.time)
         if job.runtime > 0 and site != NOBODY:

@@ -45,6 +45,11 @@ class ReplayScope:
     def estimate(self, job: JobLike) -> Answer:
         return self._exchange(pb.ReplayRequest(questions=[job_message(job)]))[0]
 
+    def revise(self, job: JobLike, time_s: float, start_s: float | None = None) -> Answer:
+        """Answer again at `time_s`, for a job that waits, or that has run since `start_s`."""
+        revision = pb.Revision(job=job_message(job), time_s=time_s, start_s=start_s)
+        return self._exchange(pb.ReplayRequest(revisions=[revision]))[0]
+
     def submitted(self, job: JobLike) -> None:
         self.process([("submitted", job.submit_s, job, None, "")])
 

@@ -69,11 +69,25 @@ class Estimator(ABC):
     def estimate(self, job: Job) -> Estimate:
         """Answer for a job about to be submitted. Asking must change nothing."""
 
+    def revise(self, job: Job, time_s: float, start_s: float | None = None) -> Estimate:
+        """Answer again at `time_s`, for a job that waits, or that has run since `start_s`.
+
+        The times are the job's whole runtime, so `estimate_s - (time_s - start_s)` remains of a running job.
+        Asking must change nothing. By default, this is the estimate of such a job submitted now, in which
+        each time that the job has outlived gives way to its request.
+        """
+        fresh = self.estimate(job._replace(submit_s=time_s))
+        if start_s is None:
+            return fresh
+        times = (fresh.estimate_s, fresh.upper_s, fresh.rank_s)
+        estimate_s, upper_s, rank_s = (each if each > time_s - start_s else job.request_s for each in times)
+        return Estimate(estimate_s, max(upper_s, estimate_s), rank_s)
+
     def submitted(self, job: Job) -> None:  # noqa: B027
         """The job joined the queue at `job.submit_s`."""
 
     def started(self, job: Job, time_s: float) -> None:  # noqa: B027
-        """The job began to run."""
+        """The job began to run. One that is preempted and requeued starts again, with no end between."""
 
     def finished(self, job: Job, time_s: float, runtime_s: float, state: str = "") -> None:  # noqa: B027
         """The job ended. A runtime of zero means that it left the queue without running."""
