@@ -2,8 +2,8 @@
 
 import atexit
 import gc
-import io
 import sys
+from typing import Annotated
 
 import typer
 
@@ -30,7 +30,7 @@ from coralq_cli.commands import (
     tune,
     undo,
 )
-from coralq_cli.output import warn
+from coralq_cli.output import guard_streams, say, warn
 from coralq_common.errors import CoralQError
 
 app = typer.Typer(
@@ -62,14 +62,31 @@ app.command()(undo.undo)
 app.add_typer(coflow_app, name="coflow")
 
 
+def _print_version(asked: bool) -> None:
+    if asked:
+        from importlib.metadata import version
+
+        say(f"coralq {version('coralq')}")
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    version: Annotated[
+        bool,
+        typer.Option("--version", callback=_print_version, is_eager=True, help="Print the version and exit."),
+    ] = False,
+) -> None:
+    pass
+
+
 def main() -> None:
+    guard_streams()
     ensure_caches()
     # Importing pandas and numba makes many objects that live to the end. Searching them for garbage, on the
     # way and again at exit, would be a fifth of a short command.
     gc.set_threshold(50_000)
     atexit.register(gc.freeze)
-    if isinstance(sys.stdout, io.TextIOWrapper):  # A terminal that cannot show a name gets its escape.
-        sys.stdout.reconfigure(errors="backslashreplace")
     try:
         app(prog_name="coralq")
     except Exception as error:

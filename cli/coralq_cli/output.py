@@ -1,12 +1,56 @@
 """What commands print. Results go to standard output; progress and warnings go to standard error."""
 
+import io
 import json
+import os
 import sys
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
 
 from coralq_cli.flag_names import with_flags
+from coralq_common.errors import CoralQError
+
+
+class _StandardError(io.FileIO):
+    """A message that cannot be written is dropped, and the work goes on."""
+
+    def write(self, data: Any) -> int:
+        try:
+            return super().write(data)
+        except OSError:
+            return len(data)
+
+
+class _StandardOutput(io.FileIO):
+    """A result that cannot be written ends the command."""
+
+    failed = False
+
+    def write(self, data: Any) -> int:
+        if self.failed:  # Python flushes once more as it exits.
+            return len(data)
+        try:
+            return super().write(data)
+        except OSError as error:
+            self.failed = True
+            if isinstance(error, BrokenPipeError):  # The reader, such as `head`, has what it wanted.
+                raise SystemExit(1) from None
+            raise CoralQError(f"Cannot write to standard output: {error.strerror}.") from error
+
+
+def guard_streams() -> None:
+    """Make a full or closed stream give no traceback, whoever writes to it: a command, typer or rich."""
+    for name, kind in (("stdout", _StandardOutput), ("stderr", _StandardError)):
+        stream = getattr(sys, name)
+        if stream is None:  # It was closed, as by `>&-`.
+            setattr(sys, name, open(os.devnull, "w", errors="ignore"))  # noqa: PTH123, SIM115
+        elif stream is getattr(sys, f"__{name}__"):
+            buffer = io.BufferedWriter(kind(stream.fileno(), "w", closefd=False))
+            # A terminal that cannot show a name gets its escape.
+            setattr(
+                sys, name, io.TextIOWrapper(buffer, stream.encoding, "backslashreplace", line_buffering=True)
+            )
 
 
 def printable(text: str) -> str:
