@@ -1,6 +1,6 @@
 """pyslurm's names and units on top of Slurm's commands: `import coralq_slurm as pyslurm`.
 
-It needs no compiler, no libslurm and nothing outside the standard library. docs/shim.md lists what it covers.
+It needs no compiler, no libslurm and no third-party package. docs/shim.md lists what it covers.
 """
 
 from coralq_slurm import db

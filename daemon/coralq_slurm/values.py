@@ -7,9 +7,10 @@ import re
 from datetime import datetime
 from functools import lru_cache
 
+from coralq_common.durations import slurm_seconds
+
 _UNSET = frozenset({"", "(null)", "N/A", "n/a"})
 _INTEGER = re.compile(r"-?\d+", re.ASCII)
-_DURATION = re.compile(r"(?:(\d+)-)?(\d+)(?::(\d+))?(?::(\d+))?", re.ASCII)
 _QUANTITY = re.compile(r"(\d+(?:\.\d+)?)([KMGTP]?)", re.ASCII)
 _KEY = re.compile(r"(?:^|\s)([A-Z][\w/:]*)=", re.ASCII)
 
@@ -46,15 +47,7 @@ def timestamp(value: str | None) -> int | None:
 
 
 def seconds(value: str | None) -> int | None:
-    """Read `M`, `M:S`, `H:M:S`, `D-H`, `D-H:M` or `D-H:M:S`."""
-    match = _DURATION.fullmatch(value or "")
-    if not match:
-        return None
-    days, *clock = match.groups()
-    units = (3600, 60, 1) if days or clock[2] else (60, 1, 0)
-    return int(days or 0) * 86400 + sum(
-        int(part or 0) * unit for part, unit in zip(clock, units, strict=True)
-    )
+    return slurm_seconds(value or "")
 
 
 def minutes(value: str | None) -> int | None:
