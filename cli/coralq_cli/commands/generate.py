@@ -13,9 +13,9 @@ from coralq_workloads.swf_format import check_swf_name
 
 def generate(
     out: Annotated[Path, typer.Argument(metavar="OUT.swf", help="The file to write; .gz compresses it.")],
-    jobs: Annotated[int, typer.Option(min=1, help="How many jobs.")] = 5000,
+    jobs: Annotated[int, typer.Option(min=1, help="How many jobs, up to 10,000,000.")] = 5000,
     processors: Annotated[int, typer.Option(min=1, help="The machine's size.")] = 256,
-    users: Annotated[int, typer.Option(min=1, help="How many users.")] = 40,
+    users: Annotated[int, typer.Option(min=1, help="How many users, up to 1,000,000.")] = 40,
     load: Annotated[float, typer.Option(help="The share of the machine that the jobs ask for.")] = 0.6,
     seed: Annotated[int, typer.Option(min=0, help="The same seed gives the same log.")] = 0,
     as_json: Json = False,
