@@ -7,7 +7,7 @@ TRAINING_LOGS := swf/KTH-SP2-1996-2.1-cln.swf.gz swf/CTC-SP2-1996-3.1-cln.swf.gz
 	swf/SDSC-BLUE-2000-4.2-cln.swf.gz swf/HPC2N-2002-2.2-cln.swf.gz \
 	swf/LANL-CM5-1994-4.1-cln.swf.gz tables/mira-2018.csv.gz
 
-.PHONY: demo test lint dev stubs model figures
+.PHONY: demo test bounds lint dev stubs model figures
 
 demo: $(VENV)/.runtime  ## Replay a synthetic log through a private daemon. Installs no torch.
 	$(BIN)/coralq demo
@@ -15,6 +15,10 @@ demo: $(VENV)/.runtime  ## Replay a synthetic log through a private daemon. Inst
 test: dev  ## The testbed's tests measure bandwidth, so they run alone.
 	$(BIN)/pytest --ignore tests/testbed --numprocesses auto --maxprocesses 4 --dist loadfile
 	$(BIN)/pytest tests/testbed
+
+bounds: dev  ## Run the kernels' tests with every index checked. numba would reuse unchecked code from its usual cache.
+	cache=$$(mktemp -d) && trap 'rm -rf "$$cache"' EXIT && \
+		NUMBA_BOUNDSCHECK=1 NUMBA_CACHE_DIR="$$cache" $(BIN)/pytest -m kernels
 
 lint: dev
 	$(BIN)/ruff check .

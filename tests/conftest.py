@@ -15,6 +15,19 @@ settings.register_profile(
 )
 settings.load_profile("seeded")
 
+KERNEL_TESTS = [  # These have the marker `kernels` as a whole.
+    "backfill_sim",
+    "emulation/test_coflowsim.py",
+    "emulation/test_physical.py",
+    "predictor/test_estimators.py",
+    "predictor/test_rules_and_history.py",
+]
+
+
+def pytest_itemcollected(item):
+    if any(item.path.is_relative_to(Path(__file__).parent / place) for place in KERNEL_TESTS):
+        item.add_marker("kernels")
+
 
 @pytest.fixture(scope="session")
 def data():
