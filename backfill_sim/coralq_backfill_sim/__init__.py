@@ -1,7 +1,9 @@
-"""A backfill simulator that replays job logs in closed loop with a runtime estimator."""
+"""Replays job logs on a scheduler, in closed loop with a runtime estimator.
 
-from coralq_backfill_sim.jitter import jittered
-from coralq_backfill_sim.schedule import Metrics, Schedule
-from coralq_backfill_sim.simulator import OVERRUN_RULES, POLICIES, replay
+The public names are listed in `__init__.pyi`. They load on first use, so that the daemon can take the modes'
+formulas without pandas.
+"""
 
-__all__ = ["OVERRUN_RULES", "POLICIES", "Metrics", "Schedule", "jittered", "replay"]
+import lazy_loader
+
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

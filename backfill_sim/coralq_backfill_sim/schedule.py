@@ -1,9 +1,10 @@
 """A replay's result: when each job started, the figures that sum it up, and its CSV form."""
 
 import heapq
+import math
 from bisect import bisect
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
 from pathlib import Path
 
 import numpy as np
@@ -28,6 +29,9 @@ class Metrics:
     utilisation: float  # From the first submission to the last end.
     mae_s: float  # These two are of `Schedule.estimate_s`, which the planners take from the upper bound.
     underestimated_share: float
+    p99_wait_s: float = math.nan
+    # The mean of their mean waits, over the half of the users who used least. None if the log has no users.
+    light_users_mean_wait_s: float | None = None
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,6 +41,14 @@ class Schedule:
     workload: Workload
     start_s: NDArray[np.float64]
     estimate_s: NDArray[np.float64]  # What was planned with; under `boost` and `fcfs`, the best guess.
+    ran_s: NDArray[np.float64] | None = None  # Where some job did not run as long as the log says.
+    # The ids of the log's jobs that could never start, by the reason. They are not in `workload`.
+    left_out: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
+    warnings: tuple[str, ...] = ()
+
+    @property
+    def runtime_s(self) -> NDArray[np.float64]:
+        return self.workload.clipped_runtime_s if self.ran_s is None else self.ran_s
 
     @property
     def wait_s(self) -> NDArray[np.float64]:
@@ -44,16 +56,16 @@ class Schedule:
 
     @property
     def end_s(self) -> NDArray[np.float64]:
-        return self.start_s + self.workload.clipped_runtime_s
+        return self.start_s + self.runtime_s
 
     @property
     def bounded_slowdown(self) -> NDArray[np.float64]:
-        runtime = self.workload.clipped_runtime_s
+        runtime = self.runtime_s
         return np.maximum(1, (self.wait_s + runtime) / np.maximum(runtime, _SLOWDOWN_BOUND_S))
 
     def metrics(self) -> Metrics:
         jobs, machine = self.workload.jobs, self.workload.processors or 0
-        wait, runtime, size = self.wait_s, self.workload.clipped_runtime_s, jobs["processors"].to_numpy()
+        wait, runtime, size = self.wait_s, self.runtime_s, jobs["processors"].to_numpy()
         wide = size >= _WIDE_SHARE * machine
         span = self.end_s.max() - jobs["submit_s"].min()
         return Metrics(
@@ -65,6 +77,8 @@ class Schedule:
             utilisation=float((runtime * size).sum() / (machine * span)),
             mae_s=float(np.abs(self.estimate_s - runtime).mean()),
             underestimated_share=float((self.estimate_s < runtime).mean()),
+            p99_wait_s=float(np.quantile(wait, 0.99)),
+            light_users_mean_wait_s=_light_users_mean(self.workload, wait),
         )
 
     def to_frame(self) -> pd.DataFrame:
@@ -73,7 +87,7 @@ class Schedule:
             start_s=self.start_s,
             end_s=self.end_s,
             wait_s=self.wait_s,
-            runtime_s=self.workload.clipped_runtime_s,
+            runtime_s=self.runtime_s,
             estimate_s=self.estimate_s,
             name=self.workload.jobs["name"],
         )
@@ -83,7 +97,7 @@ class Schedule:
 
     def to_evalys(self, path: str | Path) -> None:
         """Write the CSV that evalys reads, which is Batsim's. Jobs take the lowest free processors."""
-        jobs, runtime = self.workload.jobs, self.workload.clipped_runtime_s
+        jobs, runtime = self.workload.jobs, self.runtime_s
         allocated = [""] * len(jobs)
         for row, ranges in place(self, np.arange(len(jobs))):
             allocated[row] = " ".join(
@@ -105,6 +119,23 @@ class Schedule:
             "allocated_resources": allocated,
         }
         write_csv(pd.DataFrame(table), path)
+
+
+def light_users(workload: Workload) -> tuple[NDArray[np.intp], NDArray[np.bool_]]:
+    """Each job's user as a number, and whether each user is among the half who used least.
+
+    Of users who used the same, the name decides, so that the answer is the same for a jittered log.
+    """
+    users, names = workload.jobs["user"].factorize(sort=True)
+    used = np.bincount(users, workload.clipped_runtime_s * workload.jobs["processors"].to_numpy())
+    light = np.zeros(len(names), bool)
+    light[np.argsort(used, kind="stable")[: len(names) // 2]] = True
+    return users, light
+
+
+def _light_users_mean(workload: Workload, wait_s: NDArray[np.float64]) -> float | None:
+    users, light = light_users(workload)
+    return float((np.bincount(users, wait_s) / np.bincount(users))[light].mean()) if light.any() else None
 
 
 def place(schedule: Schedule, rows: NDArray[np.int64]) -> Iterator[tuple[int, list[_Range]]]:

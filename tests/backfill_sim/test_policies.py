@@ -3,23 +3,15 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-import reference_scheduler as reference
 from coralq_backfill_sim import OVERRUN_RULES, POLICIES, replay
+from coralq_backfill_sim.policies import POOL_POLICIES
 from coralq_workloads import Workload, synthetic_log
 from job_strategies import PROCESSORS, workloads, workloads_with_estimates
 
 
-def reference_starts(workload, estimates, *settings):
-    table = workload.jobs
-    columns = (
-        table["submit_s"],
-        workload.clipped_runtime_s,
-        table["request_s"],
-        table["processors"],
-        estimates,
-    )
-    jobs = [reference.Job(*row) for row in zip(*columns, strict=True)]
-    return reference.schedule(jobs, workload.processors, *settings)
+def reference_starts(workload, estimates, policy, overrun, window):
+    scheduler = POOL_POLICIES[policy].counterpart(*[window] * POOL_POLICIES[policy].boosted)
+    return replay(workload, scheduler, estimates, overrun=overrun).start_s.tolist()
 
 
 def log(processors, *jobs):
@@ -30,7 +22,7 @@ def log(processors, *jobs):
 @pytest.mark.parametrize("policy", POLICIES)
 @settings(max_examples=60)
 @given(workloads_with_estimates(), st.sampled_from(OVERRUN_RULES), st.sampled_from([0, 200, 5000]))
-def test_each_policy_equals_the_reference_and_fits_the_machine(policy, case, overrun, window):
+def test_each_policy_equals_its_counterpart_and_fits_the_machine(policy, case, overrun, window):
     workload, estimates = case
     schedule = replay(workload, policy, estimates, overrun=overrun, window_s=window)
     assert schedule.start_s.tolist() == reference_starts(workload, estimates, policy, overrun, window)
@@ -42,7 +34,7 @@ def test_each_policy_equals_the_reference_and_fits_the_machine(policy, case, ove
 
 @pytest.mark.parametrize("overrun", OVERRUN_RULES)
 @pytest.mark.parametrize("policy", POLICIES)
-def test_a_busy_log_with_poor_estimates_equals_the_reference(policy, overrun):
+def test_a_busy_log_with_poor_estimates_equals_its_counterpart(policy, overrun):
     workload = synthetic_log(120, processors=32, load=0.9, seed=3)
     noise = np.random.default_rng(0).lognormal(0.5, 1, len(workload))
     estimates = np.minimum(np.ceil(workload.clipped_runtime_s * noise), workload.jobs["request_s"]).tolist()

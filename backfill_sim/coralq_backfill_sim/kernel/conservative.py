@@ -18,15 +18,16 @@ def schedule_conservative(machine: Record, state: State) -> None:
     _update_profile(machine, state)
     queue, first_gap = state.queue, machine.back
     previous, not_before = queue[machine.front], machine.now
+    machine.work += (machine.back - machine.front) * machine.points
     for position in range(machine.front, machine.back):
         job = queue[position]
-        if machine.released or job.turn == np.inf:
+        if machine.released or job.key == np.inf:
             # What kept the previous job from starting sooner also blocks one that is as large and as long.
-            if job.size < previous.size or job.planned < previous.planned or job.turn < not_before:
+            if job.size < previous.size or job.planned < previous.planned or job.key < not_before:
                 not_before = machine.now
             _move_forward(machine, state, job, not_before)
-            previous, not_before = job, job.turn
-        if job.turn == machine.now:
+            previous, not_before = job, job.key
+        if job.key == machine.now:
             first_gap = min(first_gap, position)
             start(machine, state, job)
             state.running[machine.listed - 1].planned_end = machine.now + job.planned
@@ -38,7 +39,7 @@ def _update_profile(machine: Record, state: State) -> None:
     """Hand back what jobs that ended early had left, or start afresh if a promise is broken."""
     broken = machine.points == 0
     for position in range(machine.front, machine.back):
-        broken |= state.queue[position].turn < machine.now
+        broken |= state.queue[position].key < machine.now
     if not broken:
         profile.drop_past(machine, state.profile)
         for position in range(machine.listed):
@@ -48,16 +49,16 @@ def _update_profile(machine: Record, state: State) -> None:
     if refresh_running(machine, state) or broken:
         profile.of_running(machine, state.profile, state.running)
         for position in range(machine.front, machine.back):
-            state.queue[position].turn = np.inf
+            state.queue[position].key = np.inf
 
 
 @inner_kernel
 def _move_forward(machine: Record, state: State, job: Record, not_before: float) -> None:
     earliest = profile.earliest_start(machine, state.profile, job, not_before)
-    if earliest < job.turn:
+    if earliest < job.key:
         # Where the old and the new stretch overlap, nothing changes.
         end = earliest + job.planned
-        profile.add(machine, state.profile, earliest, min(end, job.turn), -job.size)
-        if job.turn < np.inf:
-            profile.add(machine, state.profile, max(end, job.turn), job.turn + job.planned, job.size)
-        job.turn = earliest
+        profile.add(machine, state.profile, earliest, min(end, job.key), -job.size)
+        if job.key < np.inf:
+            profile.add(machine, state.profile, max(end, job.key), job.key + job.planned, job.size)
+        job.key = earliest

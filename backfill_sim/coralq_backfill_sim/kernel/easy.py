@@ -3,7 +3,7 @@
 from coralq_backfill_sim.kernel.heap import pop, push
 from coralq_backfill_sim.kernel.machine import close_gaps, start
 from coralq_backfill_sim.kernel.planning import refresh_running
-from coralq_backfill_sim.kernel.state import Policy, Record, State
+from coralq_backfill_sim.kernel.state import Record, State
 from coralq_common.compiling import inner_kernel
 
 
@@ -28,7 +28,7 @@ def backfill(machine: Record, state: State, first: int) -> None:
     for position in range(first, machine.back):
         if _may_pass(machine, queue[position], shadow_time, spare):
             first_gap = min(first_gap, position)
-            if machine.policy == Policy.SJBF:
+            if machine.shortest_first:
                 push(state.shortest, candidates, queue[position].planned, position)
                 candidates += 1
             else:

@@ -1,14 +1,15 @@
 """The event loop."""
 
+from coralq_backfill_sim.compiling import entry_kernel
 from coralq_backfill_sim.kernel.conservative import schedule_conservative
 from coralq_backfill_sim.kernel.easy import backfill, first_fitting
 from coralq_backfill_sim.kernel.machine import next_instant, start_from_front
 from coralq_backfill_sim.kernel.planning import adopt_estimates
-from coralq_backfill_sim.kernel.state import Policy, Record, State
+from coralq_backfill_sim.kernel.state import Record, State
 from coralq_common.compiling import inner_kernel
-from coralq_workloads.compiling import entry_kernel
 
-_INSTANTS_PER_CALL = 2000  # Returning now and then lets Ctrl-C and progress bars work.
+# Returning now and then lets Ctrl-C and progress bars work.
+_INSTANTS_PER_CALL, _WORK_PER_CALL = 2000, 50_000_000
 
 
 @entry_kernel
@@ -18,7 +19,7 @@ def advance(state: State) -> tuple[int, bool]:
     An empty log means that nobody listens, and that every estimate is already there.
     """
     machine = state.machines[0]
-    machine.logged = 0
+    machine.logged = machine.work = 0
     if len(state.log):
         machine.estimated = machine.arrived  # The caller has answered the previous call's log.
     return _run(machine, state)
@@ -32,7 +33,8 @@ def _run(machine: Record, state: State) -> tuple[int, bool]:
                 return machine.logged, True
             next_instant(machine, state)
         machine.paused = not _schedule(machine, state)
-        if machine.paused:
+        machine.work += machine.back - machine.front
+        if machine.paused or machine.work > _WORK_PER_CALL:
             break
     return machine.logged, False
 
@@ -40,13 +42,13 @@ def _run(machine: Record, state: State) -> tuple[int, bool]:
 @inner_kernel
 def _schedule(machine: Record, state: State) -> bool:
     """Run the policy. Return False if it got to a choice that needs missing estimates."""
-    policy, missing = machine.policy, machine.estimated < machine.arrived
-    if machine.demand <= machine.free or (policy != Policy.BOOST and policy != Policy.CONSERVATIVE):
+    missing = machine.estimated < machine.arrived
+    if machine.demand <= machine.free or not (machine.boosted or machine.promises):
         start_from_front(machine, state)
-    if machine.front == machine.back or policy == Policy.FCFS:
+    if machine.front == machine.back or not machine.backfills:
         machine.points = 0
         return True
-    if policy == Policy.CONSERVATIVE:
+    if machine.promises:
         if not missing:
             adopt_estimates(machine, state)
             schedule_conservative(machine, state)
@@ -54,10 +56,10 @@ def _schedule(machine: Record, state: State) -> bool:
     first = first_fitting(machine, state, machine.front)
     if first == machine.back:
         return True
-    if missing and (policy == Policy.BOOST or _backfilling_lacks_estimates(machine, state)):
+    if missing and (machine.boosted or _backfilling_lacks_estimates(machine, state)):
         return False
     adopt_estimates(machine, state)
-    if policy == Policy.BOOST:
+    if machine.boosted:
         start_from_front(machine, state)
         first = first_fitting(machine, state, machine.front)
     if first < machine.back:

@@ -22,7 +22,7 @@ def next_instant(machine: Record, state: State) -> None:
         _log(machine, state, FINISHED, row)
     while machine.arrived < len(jobs) and jobs[machine.arrived].submit <= machine.now:
         waiting, row = state.queue[machine.back], machine.arrived
-        waiting.row, waiting.size, waiting.turn = row, jobs[row].size, np.inf
+        waiting.row, waiting.size, waiting.key = row, jobs[row].size, np.inf
         machine.back += 1
         machine.arrived += 1
         machine.demand += waiting.size

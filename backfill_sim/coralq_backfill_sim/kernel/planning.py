@@ -1,14 +1,9 @@
 """What the scheduler believes about runtimes, and how it corrects that when a job outlives its plan."""
 
-import numpy as np
-
-from coralq_backfill_sim.kernel.state import Overrun, Policy, Record, State
+from coralq_backfill_sim.kernel.state import Record, State
+from coralq_backfill_sim.modes import delay_s
+from coralq_backfill_sim.overrun import planned_end_s, usable_s
 from coralq_common.compiling import inner_kernel
-
-# Tsafrir, Etsion and Feitelson's corrections, each added to the first estimate.
-_STEPS_S = np.array([1, 5, 15, 30, 60, 120, 300, 600, 1200, 3000, 6000]) * 60.0
-_BOOST_SHORTEST_S = 10.0  # Under boost, a job this short keeps its place,
-_BOOST_DAY_S = 86400.0  # and one this long goes back by the whole window.
 
 
 @inner_kernel
@@ -22,15 +17,14 @@ def adopt_estimates(machine: Record, state: State) -> None:
         if row >= known:
             break
         job, estimate = state.jobs[row], _estimate(machine, state, row)
-        if machine.policy == Policy.BOOST:
-            length = np.log(max(estimate, _BOOST_SHORTEST_S) / _BOOST_SHORTEST_S)
-            turn = job.submit + machine.window * length / np.log(_BOOST_DAY_S / _BOOST_SHORTEST_S)
+        if machine.boosted:
+            key = job.submit + delay_s(machine.window, min(estimate, machine.longest))
             slot = position
-            while slot > machine.front and queue[slot - 1].turn > turn:
+            while slot > machine.front and queue[slot - 1].key > key:
                 queue[slot] = queue[slot - 1]
                 slot -= 1
             waiting = queue[slot]
-            waiting.row, waiting.size, waiting.planned, waiting.turn = row, job.size, job.request, turn
+            waiting.row, waiting.size, waiting.planned, waiting.key = row, job.size, job.request, key
         else:
             queue[position].planned = estimate
     machine.adopted = known
@@ -63,25 +57,11 @@ def refresh_running(machine: Record, state: State) -> bool:
 def _plan(machine: Record, state: State, row: int) -> tuple[float, bool]:
     """A running job's planned end, and whether it has outlived its first one."""
     job = state.jobs[row]
-    estimate = job.request if machine.policy == Policy.BOOST else _estimate(machine, state, row)
-    planned, overruns = estimate, 0
-    if machine.overrun == Overrun.PBS:  # Skip the many steps that a tiny estimate would take.
-        overruns = max(int((machine.now - job.start) / estimate) - 2, 0)
-        planned = estimate * (overruns + 1)
-    while job.start + planned <= machine.now:
-        longer = job.request
-        if machine.overrun == Overrun.STEPS and overruns < len(_STEPS_S):
-            longer = estimate + _STEPS_S[overruns]
-        elif machine.overrun == Overrun.SLURM:
-            longer = planned + np.ceil((job.request - planned) / 2)
-        elif machine.overrun == Overrun.PBS:
-            longer = estimate * (overruns + 2)
-        planned, overruns = min(longer, job.request), overruns + 1
-    return job.start + planned, overruns > 0
+    estimate = job.request if machine.boosted else _estimate(machine, state, row)
+    end = planned_end_s(machine.overrun, estimate, job.request, job.start, machine.now)
+    return end, job.start + estimate <= machine.now
 
 
 @inner_kernel
 def _estimate(machine: Record, state: State, row: int) -> float:
-    """At least a second, also in place of a NaN, and at most the request."""
-    estimate = state.answers[row, machine.column]
-    return float(min(estimate if estimate > 1.0 else 1.0, state.jobs[row].request))
+    return usable_s(state.answers[row, machine.column], state.jobs[row].request)

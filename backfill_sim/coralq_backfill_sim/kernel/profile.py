@@ -32,14 +32,14 @@ def drop_past(machine: Record, points: Records) -> None:
 
 @inner_kernel
 def earliest_start(machine: Record, points: Records, job: Record, not_before: float) -> float:
-    """A waiting job's earliest start. From its present turn on, its processors are already its own."""
-    size, planned, turn = job.size, job.planned, job.turn
-    start, end = not_before, min(not_before + planned, turn)
+    """A waiting job's earliest start. From its promised start on, its processors are already its own."""
+    size, planned, promised = job.size, job.planned, job.key
+    start, end = not_before, min(not_before + planned, promised)
     for point in range(_holding(machine, points, not_before), machine.points - 1):
         following = points[point + 1].time
         blocked = points[point].free < size
         start = following if blocked else start
-        end = min(following + planned, turn) if blocked else end
+        end = min(following + planned, promised) if blocked else end
         if following >= end:
             break
     return start

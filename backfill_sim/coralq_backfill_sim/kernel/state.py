@@ -4,7 +4,6 @@ The queue and the list of running jobs repeat the few fields that a scan needs, 
 order.
 """
 
-from enum import IntEnum
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
@@ -14,21 +13,6 @@ from coralq_workloads.timeline import Answers, Timeline
 
 Records: TypeAlias = NDArray[Any]
 Record: TypeAlias = Any
-
-
-class Policy(IntEnum):
-    FCFS = 0
-    EASY = 1
-    SJBF = 2
-    CONSERVATIVE = 3
-    BOOST = 4
-
-
-class Overrun(IntEnum):
-    JUMP = 0
-    STEPS = 1
-    SLURM = 2
-    PBS = 3
 
 
 JOB = np.dtype(
@@ -47,7 +31,7 @@ WAITING = np.dtype(
         ("row", "i8"),
         ("size", "i8"),
         ("planned", "f8"),  # The runtime that reservations assume.
-        ("turn", "f8"),  # The time that boost sorts by, or the start that conservative has promised.
+        ("key", "f8"),  # The time that boost sorts by, or the start that conservative has promised.
     ]
 )
 
@@ -59,9 +43,13 @@ POINT = np.dtype([("time", "f8"), ("free", "i8")])
 
 MACHINE = np.dtype(
     [
-        ("policy", "i8"),
+        ("backfills", "?"),  # These four are the switches of a `PoolPolicy`.
+        ("shortest_first", "?"),
+        ("promises", "?"),
+        ("boosted", "?"),
         ("overrun", "i8"),
         ("window", "f8"),
+        ("longest", "f8"),  # Under boost, longer jobs rank as if they were this long.
         ("column", "i8"),  # Of the answers: what the policy plans with, or under boost sorts by.
         ("now", "f8"),
         ("free", "i8"),
@@ -79,7 +67,9 @@ MACHINE = np.dtype(
         ("logged", "i8"),  # and of `log`.
         ("released", "i8"),  # How many jobs have ended since the policy last ran.
         ("paused", "i8"),
-    ]
+        ("work", "i8"),  # Roughly the steps taken since Python last had control.
+    ],
+    align=True,
 )
 
 

@@ -165,8 +165,8 @@ class Preemption:
 class Site:
     """With no nodes the machine is one pool of the log's size. With no associations all users are equal.
 
-    With nodes but no partitions, one partition holds them all. A user, account or QOS that a log names and the
-    site lacks is added with Slurm's defaults.
+    With nodes but no partitions, one partition holds them all. A user, account or QOS that a log names and
+    the site lacks is added with Slurm's defaults.
     """
 
     name: str = "site"

@@ -1,0 +1,11 @@
+from .engine import Engine as Engine
+from .jitter import jittered as jittered
+from .overrun import OVERRUN_RULES as OVERRUN_RULES
+from .policies import POLICIES as POLICIES
+from .schedule import Metrics as Metrics
+from .schedule import Schedule as Schedule
+from .schedulers.backfill import Backfill as Backfill
+from .seam import ActiveJob as ActiveJob
+from .seam import Scheduler as Scheduler
+from .seam import SchedulerState as SchedulerState
+from .simulator import replay as replay
