@@ -5,17 +5,13 @@ import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Literal
 
+from coralq_backfill_sim.modes import Mode as Mode
+from coralq_backfill_sim.modes import soft_limit_s, window_points
 from coralq_slurm import Job, Partition, values
-
-Mode = Literal["advisory", "priority", "soft-limit"]
 
 SOFT_LIMIT_OPTION = "time_min_as_soft_limit"
 _SOFT_LIMIT_SINCE = (23, 11)
-# As in the replay's `boost`: a job this short gains the whole window, and one of a day or more gains nothing.
-_SHORTEST_S = 10.0
-_DAY_S = 86400.0
 _FEWEST_POINTS = 10
 LARGEST_FACTOR = 2147483645
 # A soft limit is withdrawn this long before it could carry a job into a reservation, which leaves time for
@@ -115,9 +111,8 @@ class Policy:
 
     def factor(self, rank_s: float, base: int = 0) -> int:
         """The points to add to a site factor of `base`: the job's head start, priced as ageing."""
-        length = math.log(max(rank_s, _SHORTEST_S) / _SHORTEST_S) / math.log(_DAY_S / _SHORTEST_S)
-        points = round(self.cluster.points_per_second * self.window_s * (1 - length))
-        return max(0, min(points, LARGEST_FACTOR - max(base, 0)))
+        points = window_points(self.cluster.points_per_second, self.window_s, rank_s)
+        return min(points, LARGEST_FACTOR - max(base, 0))
 
     def asked_limit(self, job: Job, marked_limit: int | None) -> int | None:
         """The job's limit, if it is known to have one of its own.
@@ -158,5 +153,5 @@ class Policy:
 
 def soft_limit_minutes(upper_s: float, limit_min: float) -> int | None:
     """The soft limit, or None where it would be no shorter than the hard one."""
-    minutes = max(1, math.ceil(upper_s / 60))
-    return minutes if minutes < limit_min else None
+    soft_s = soft_limit_s(upper_s, limit_min * 60)
+    return round(soft_s / 60) if soft_s < limit_min * 60 else None
