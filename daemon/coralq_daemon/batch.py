@@ -10,7 +10,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 
 from coralq_daemon.store import Active, Ended, Reader
-from coralq_daemon.wire import read_event, read_head
+from coralq_daemon.wire import read_event, read_head, with_details
 from coralq_proto.v1 import runtime_pb2 as pb
 from coralq_workloads.estimator import Event, Job
 
@@ -22,9 +22,17 @@ _ZONE_STEP_S, _ZONE_SPAN_S = 900, 26 * 3600
 class Batch:
     """What a report changes. Building one changes nothing else, so an invalid event spoils nothing."""
 
-    def __init__(self, store: Reader, messages: Sequence[pb.Event], forget: Sequence[str]) -> None:
+    def __init__(
+        self,
+        store: Reader,
+        messages: Sequence[pb.Event],
+        forget: Sequence[str],
+        heard_s: float,
+        future_s: float,
+    ) -> None:
+        """Events dated from `future_s` on are for the store, and not for the estimator."""
         job_ids = list({*(message.job.job_id for message in messages), *forget})
-        self._now_s = time.time()
+        self._now_s, self._heard_s, self._future_s = time.time(), heard_s, future_s
         self._stored = {active.job.job_id: active for active in store.active_among(job_ids)}
         self._ends: defaultdict[str, list[Ended]] = defaultdict(list)
         for ended in store.ends_among(job_ids):
@@ -34,13 +42,23 @@ class Batch:
         self.bounds = {job_id: a.upper_s for job_id, a in self._stored.items() if a.upper_s is not None}
         self.submitted: list[Active] = []  # One for each submission in `events`.
         self.active: dict[str, Active | None] = {}
-        self.ended: list[Ended] = []
+        self.ended: list[Ended] = []  # Of jobs that were not active.
         self.closed: list[tuple[Active, Ended]] = []
+        self.future_events = 0
+        self._had_future_jobs = any(map(self._is_future, self._stored.values()))
         self.growth = 0  # In the number of active jobs.
         for message in messages:
             self._add(message)
         for job_id in forget:
             self._forget(job_id)
+
+    @property
+    def new_ends(self) -> int:
+        return len(self.ended) + len(self.closed)
+
+    @property
+    def touches_future(self) -> bool:
+        return self._had_future_jobs or self.future_events > 0
 
     def _add(self, message: pb.Event) -> None:
         job_id = message.job.job_id
@@ -50,8 +68,13 @@ class Batch:
             read_head(message)  # Even a repeat must be well formed.
             return
         event = read_event(message, same.job, same.start_s) if same else read_event(message)
+        if future := event.time_s >= self._future_s:
+            self.future_events += 1
+        elif event.job.submit_s >= self._future_s:  # It has started, so that is untrue.
+            event = event._replace(job=event.job._replace(submit_s=max(event.time_s - event.runtime_s, 0.0)))
         kind, repeat = event.kind, False
         if ends:
+            ends = [end for end in ends if future or end.end_s < self._future_s]
             timed = same is not None or message.job.HasField("submit_s") or message.HasField("time_s")
             repeat = any(self._repeats(event, timed, end) for end in ends if end.job.user == event.job.user)
         if kind == "finished" and not repeat:
@@ -60,10 +83,12 @@ class Batch:
             self._forget(job_id)
         elif same is None and not repeat:
             self._begin(event, known)
-        elif kind == "started" and same and same.start_s is None:
-            same.start_s, same.heard_s = event.time_s, self._now_s
+        elif kind == "started" and same and (same.start_s is None or self._is_future(same)):
+            submit_s = same.job.submit_s if same.job.submit_s < self._future_s else event.job.submit_s
+            same.job = with_details(same.job, event.job)._replace(submit_s=submit_s)
+            same.start_s, same.heard_s = event.time_s, self._heard_s
             self.active[job_id] = same
-            self.events.append(event._replace(job=same.job))
+            self._teach(event._replace(job=same.job))
 
     def _forget(self, job_id: str) -> None:
         """Drop an active job whose end is unknown. If that end comes after all, it counts."""
@@ -74,28 +99,37 @@ class Batch:
 
     def _begin(self, event: Event, known: Active | None) -> None:
         job = event.job
-        if known and known.job.submit_s > job.submit_s:
-            return  # A newer job holds the id.
+        future = event.time_s >= self._future_s
+        if known and not self._is_future(known) and (future or known.job.submit_s > job.submit_s):
+            return  # A newer job holds the id, or one whose date is not in doubt.
         self._forget(job.job_id)
-        self.active[job.job_id] = active = Active(job, self._now_s)
+        self.active[job.job_id] = active = Active(job, self._heard_s)
         self.growth += 1
         if event.kind == "started":
             active.start_s = event.time_s
-        else:
+        elif not future:
             self.submitted.append(active)
-        self.events.append(event)
+        self._teach(event)
 
     def _finish(self, event: Event, same: Active | None, known: Active | None) -> None:
         ended = Ended(event.job, event.time_s, event.runtime_s, event.state)
-        self.ended.append(ended)
         self._ends[event.job.job_id].append(ended)
         if same:
             self.active[event.job.job_id] = None
             self.growth -= 1
             self.closed.append((same, ended))
-        elif known:  # The estimator must not take this for the end of the job that now holds the id.
-            event = event._replace(job=event.job._replace(job_id=""))
-        self.events.append(event)
+        else:
+            self.ended.append(ended)
+            if known:  # The estimator must not take this for the end of the job that now holds the id.
+                event = event._replace(job=event.job._replace(job_id=""))
+        self._teach(event)
+
+    def _teach(self, event: Event) -> None:
+        if event.time_s < self._future_s:
+            self.events.append(event)
+
+    def _is_future(self, active: Active) -> bool:
+        return max(active.job.submit_s, active.start_s or 0) >= self._future_s
 
     def _repeats(self, event: Event, timed: bool, end: Ended) -> bool:
         """Whether an event is about a job that has ended."""

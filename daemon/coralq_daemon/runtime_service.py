@@ -14,7 +14,7 @@ from coralq_daemon.core import Core
 from coralq_daemon.logs import log
 from coralq_daemon.revisions import read_revision
 from coralq_daemon.store import StoreError
-from coralq_daemon.wire import InvalidField, OverLimit, estimate_message, read_event, read_job
+from coralq_daemon.wire import InvalidField, OverLimit, estimate_message, read_event, read_job, read_selection
 from coralq_predictor import Dcoral
 from coralq_predictor.calibration import DEFAULT_QUANTILE
 from coralq_proto.v1 import runtime_pb2 as pb
@@ -45,7 +45,7 @@ class RuntimeService(RuntimeServiceServicer):
         self._require_trust(context)
         with _answering(context, "Report"):
             self._check_size(request.events)
-            return pb.ReportResponse(new_ends=self._site.report(request.events))
+            return self._site.acknowledge(request.events)
 
     def Replay(
         self, request_iterator: Iterator[pb.ReplayRequest], context: Context
@@ -83,6 +83,17 @@ class RuntimeService(RuntimeServiceServicer):
         self._core.control.pause()
         log("paused", "No job will be changed until the daemon restarts.", logging.WARNING)
         return pb.PauseResponse()
+
+    def RemoveJobs(self, request: pb.RemoveJobsRequest, context: Context) -> pb.RemoveJobsResponse:
+        self._require_trust(context)
+        with _answering(context):
+            chosen = read_selection(request)
+            removed = self._site.remove(chosen, dry_run=request.dry_run)
+        if not request.dry_run:
+            message = f"Deleted {removed.ended_jobs:,} ended and {removed.active_jobs:,} active jobs."
+            conditions = {field.name: value for field, value in request.ListFields()}
+            log("jobs_removed", message, logging.WARNING, **conditions)
+        return removed
 
     def _require_trust(self, context: Context) -> None:
         if not self._is_trusted(context):

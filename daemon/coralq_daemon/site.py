@@ -8,15 +8,18 @@ with it; if the commit then fails, memory goes back to what the store holds.
 import threading
 import time
 from collections import deque
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from statistics import fmean
 from typing import Any
 
 from coralq_daemon.batch import Batch
-from coralq_daemon.logs import Problems, log
+from coralq_daemon.clock import SteadyClock
+from coralq_daemon.future_jobs import FutureJobs
+from coralq_daemon.logs import Problems
 from coralq_daemon.recall import Recall
+from coralq_daemon.retention import JOBS_PER_COMMIT, Expiry
 from coralq_daemon.settings import Settings
-from coralq_daemon.store import SCORED_JOBS, Changes, Score, Store, StoreError
+from coralq_daemon.store import SCORED_JOBS, Applied, Changes, Ended, Score, Selection, Store, StoreError
 from coralq_daemon.wire import OverLimit, estimate_message
 from coralq_predictor import Dcoral, Model
 from coralq_proto.v1 import runtime_pb2 as pb
@@ -24,9 +27,7 @@ from coralq_workloads.estimator import Estimate, Job
 
 _EVENTS_PER_LOCK = 64
 _EVENTS_PER_COMMIT = 1000
-_EXPIRED_PER_COMMIT = 5000
 _BULK_EVENTS = 500  # With this many, reading the site's latest jobs back is quicker than learning each.
-_LONGEST_WAIT_S = 60 * 86400  # An active job that is this overdue has lost its end.
 
 
 class Site:
@@ -34,12 +35,19 @@ class Site:
 
     def __init__(self, model: Model, store: Store, settings: Settings, problems: Problems) -> None:
         self._store, self._settings, self._problems = store, settings, problems
+        store.health.watch(lambda damage: problems.set("store's file", damage))
+        self._clock = SteadyClock(store.note("clock_s") or store.last_heard_s(time.time()))
+        self._future = FutureJobs(store, problems)
+        self._expiry = Expiry(store, settings.retention, self._clock, problems)
+        # Format 1 did not say whose its estimates were. They count as those of the next model to serve it.
+        self._first_model, self._model_since = store.note("first_model") or model.id, time.monotonic()
+        self._unsaved_notes = {"first_model": self._first_model}
         self._estimator = Dcoral(model, quantile=settings.quantile)
         self._estimator.calibration.offset = store.note("calibration") or 0.0
         self._recall = Recall(self._estimator.history, store.reader, settings.retention.jobs_in_memory)
         self._scores = deque(store.scores(), SCORED_JOBS)
         self._writing, self._memory = threading.Lock(), threading.Lock()
-        self._uncommitted = self._has_expired = False
+        self._uncommitted = False
 
     @property
     def model(self) -> Model:
@@ -47,7 +55,9 @@ class Site:
 
     @model.setter
     def model(self, model: Model) -> None:
-        with self._memory:
+        with self._writing, self._memory:  # A report's estimates are all by one model.
+            if model.id != self.model.id:
+                self._model_since = time.monotonic()
             self._estimator.model = model
 
     def estimate(self, job: Job) -> Estimate:
@@ -62,21 +72,45 @@ class Site:
 
     def report(self, messages: Iterable[pb.Event], forget: Sequence[str] = ()) -> int:
         """Record all the events or none, and drop the active jobs in `forget`. Count the new ends."""
+        return self.acknowledge(messages, forget).new_ends
+
+    def acknowledge(self, messages: Iterable[pb.Event], forget: Sequence[str] = ()) -> pb.ReportResponse:
+        """`report`, with the whole answer."""
         with self._writing:
-            batch = Batch(self._store, list(messages), forget)
+            self._reread(self._future.update())
+            batch = Batch(self._store, list(messages), forget, self._clock.read(), self._future.from_s)
             most = self._settings.limits.active_jobs
             if batch.growth > max(most - self._store.counts.active, 0):
                 raise OverLimit(
                     f"The daemon tracks at most {most:,} active jobs. Report ends, or raise the limit."
                 )
-            if batch.events:
+            if batch.active or batch.ended:
                 self._record(batch)
-            return len(batch.ended)
+                if batch.touches_future:
+                    self._reread(self._future.update(changed=True))
+            return pb.ReportResponse(new_ends=batch.new_ends, future_events=batch.future_events)
 
     def report_many(self, messages: Sequence[pb.Event]) -> None:
         """Record a follower's events in several commits, so that other reports can come between them."""
         for first in range(0, len(messages), _EVENTS_PER_COMMIT):
             self.report(messages[first : first + _EVENTS_PER_COMMIT])
+
+    def record_applied(self, applied: Sequence[Applied]) -> None:
+        """Keep the site factors and soft limits that jobs really have, once those jobs have been reported."""
+        for first in range(0, len(applied), _EVENTS_PER_COMMIT):
+            with self._writing:
+                self._commit(Changes(applied=applied[first : first + _EVENTS_PER_COMMIT]))
+
+    def marks(self) -> dict[str, str]:
+        """The follower's records of what it changed on jobs. Only the follower deletes them."""
+        with self._writing:
+            return self._store.marks()
+
+    def save_marks(self, marks: Mapping[str, str | None]) -> None:
+        """Save all of them or none. None deletes a mark."""
+        if marks:
+            with self._writing:
+                self._commit(Changes(marks=marks))
 
     def active_ids(self) -> list[str]:
         with self._writing:
@@ -92,37 +126,48 @@ class Site:
 
     def expire(self) -> bool:
         """Delete some of what retention does not keep, and return whether there may be more."""
-        retention = self._settings.retention
         with self._writing:
-            excess = min(max(self._store.counts.ended - retention.jobs, 0), _EXPIRED_PER_COMMIT)
-            expired = self._store.oldest(excess)
-            if not expired and retention.age:
-                expired = self._store.oldest(_EXPIRED_PER_COMMIT, time.time() - retention.age)
-            if expired:
-                if not self._has_expired:  # From now on it goes on all the time, so it is said once.
-                    log(
-                        "retention",
-                        f"Deleting the oldest jobs, as retention.{'jobs' if excess else 'age'} asks.",
-                    )
-                    self._has_expired = True
-                self._commit(Changes(expired=expired))
-                with self._memory:
-                    self._recall.reset({ended.job.user for ended in expired})
-        return bool(expired)
+            self._reread(self._future.update())
+            return self._delete(self._expiry.ended()) > 0
 
     def forget_overdue(self) -> None:
         with self._writing:
-            overdue = self._store.unheard_since(time.time() - _LONGEST_WAIT_S)
+            overdue = self._expiry.overdue()
         self.report([], forget=overdue)
 
+    def remove(self, chosen: Selection, *, dry_run: bool = False) -> pb.RemoveJobsResponse:
+        """Delete jobs in several commits, so that reports can come between them."""
+        with self._writing:
+            active = self._store.active_ids(chosen)
+            if dry_run:
+                ended = self._store.count_ended(chosen)
+                return pb.RemoveJobsResponse(ended_jobs=ended, active_jobs=len(active))
+        for first in range(0, len(active), JOBS_PER_COMMIT):
+            self.report([], forget=active[first : first + JOBS_PER_COMMIT])
+        removed = pb.RemoveJobsResponse(active_jobs=len(active))
+        while True:
+            with self._writing:
+                count = self._delete(self._store.oldest(JOBS_PER_COMMIT, chosen))
+                removed.ended_jobs += count
+                if count < JOBS_PER_COMMIT:
+                    self._expiry.removed(chosen)
+                    self._commit(Changes())
+                    return removed
+            time.sleep(0.001)  # Python's locks are not fair.
+
     def status(self) -> pb.StatusResponse:
+        self._store.health.check_file()
         with self._memory:
-            scores, counts = list(self._scores), self._store.counts
+            scores, counts, model_id = list(self._scores), self._store.counts, self.model.id
+        names = {model_id, ""} if model_id == self._first_model else {model_id}
+        scores = [score for score in scores if score.model_id in names]
         status = pb.StatusResponse(
-            model_id=self.model.id,
+            model_id=model_id,
+            model_uptime_s=time.monotonic() - self._model_since,
             quantile=self._settings.quantile,
             finished_jobs=counts.ran,
             active_jobs=counts.active,
+            future_jobs=self._future.count,
             scored_jobs=len(scores),
         )
         if scores:
@@ -130,6 +175,18 @@ class Site:
             status.request_mae_s = fmean(score.request_s - score.runtime_s for score in scores)
             status.underestimated_share = fmean(score.estimate_s < score.runtime_s for score in scores)
         return status
+
+    def _delete(self, jobs: list[Ended]) -> int:
+        if jobs:
+            self._commit(Changes(expired=jobs))
+            users = self._future.update(changed=jobs[-1].end_s >= self._future.from_s)
+            self._reread(users | {ended.job.user for ended in jobs})
+        return len(jobs)
+
+    def _reread(self, users: set[str]) -> None:
+        if users:
+            with self._memory:
+                self._recall.reset(users)
 
     def _estimate(self, job: Job) -> Estimate:
         self._recall.use(job.user)
@@ -146,13 +203,14 @@ class Site:
             estimates, passed_over = self._learn(batch, bulk)
             for active, estimate in zip(batch.submitted, estimates, strict=True):
                 active.estimate_s, active.upper_s = estimate.estimate_s, estimate.upper_s
+                active.model_id = self.model.id
             scores = [
-                Score(active.estimate_s, job.request_s, min(runtime_s, job.request_s))
-                for active, (job, _, runtime_s, _) in batch.closed
-                if runtime_s > 0 and active.estimate_s is not None
+                Score(active.estimate_s, job.request_s, min(runtime_s, job.request_s), active.model_id)
+                for active, (job, end_s, runtime_s, _) in batch.closed
+                if runtime_s > 0 and active.estimate_s is not None and end_s < self._future.from_s
             ]
             notes = {"calibration": calibration.offset}
-            self._commit(Changes(batch.active, batch.ended, scores=scores, notes=notes))
+            self._commit(Changes(batch.active, batch.ended, batch.closed, scores=scores, notes=notes))
         except BaseException:
             with self._memory:
                 calibration.offset = offset
@@ -193,9 +251,12 @@ class Site:
         return estimates, passed_over
 
     def _commit(self, changes: Changes) -> None:
+        changes.notes = {**changes.notes, **self._unsaved_notes, "clock_s": self._clock.read()}
         try:
             self._store.commit(changes)
         except StoreError as error:
-            self._problems.set("store", str(error))
+            if not self._store.health.damage:  # That is listed already.
+                self._problems.set("store", str(error))
             raise
+        self._unsaved_notes = {}
         self._problems.set("store", None)

@@ -1,8 +1,11 @@
 """Checking what callers send, and writing what they get back."""
 
 import time
+from collections.abc import Iterable
+from typing import Any
 
-from coralq_proto.messages import KINDS, STATES
+from coralq_daemon.store import Selection
+from coralq_proto.messages import DETAILS, KINDS, LONGEST_DETAIL, STATES, details_of
 from coralq_proto.v1 import runtime_pb2 as pb
 from coralq_workloads.estimator import Estimate, Event, Job
 from coralq_workloads.limits import MAX_DURATION_S, MAX_PROCESSORS, MAX_TIME_S
@@ -10,6 +13,8 @@ from coralq_workloads.limits import MAX_DURATION_S, MAX_PROCESSORS, MAX_TIME_S
 MAX_TEXT = 4096
 _KIND_NAMES = {code: name for name, code in KINDS.items()}
 _STATE_NAMES = {code: name for name, code in STATES.items()}
+_UNKNOWN = tuple(Job._field_defaults[name] for name in DETAILS)
+_LARGEST = {int: MAX_PROCESSORS, float: 2.0**53}
 
 
 class InvalidField(Exception):
@@ -21,22 +26,44 @@ class OverLimit(Exception):
 
 
 def check_job(job: Job) -> Job:
-    job_id, user, submit_s, request_s, processors, name, account, queue = job[:8]
+    request_s, processors, submit_s = job.request_s, job.processors, job.submit_s
     if not 0 < request_s <= MAX_DURATION_S:
         raise InvalidField(f"request_s must be above 0 and at most {MAX_DURATION_S}, not {request_s}.")
     if not 1 <= processors <= MAX_PROCESSORS:
         raise InvalidField(f"processors must lie between 1 and {MAX_PROCESSORS}, not {processors}.")
     if not 0 <= submit_s <= MAX_TIME_S:
         raise InvalidField(f"submit_s must be Unix time in seconds, not {submit_s}.")
-    if max(len(job_id), len(user), len(name), len(account), len(queue)) > MAX_TEXT:
+    if max(len(job.job_id), len(job.user), len(job.name), len(job.account), len(job.queue)) > MAX_TEXT:
         raise InvalidField(f"job_id, user, name, account and queue may each hold {MAX_TEXT} characters.")
     return job
+
+
+def usable_details(values: Iterable[Any]) -> list[Any]:
+    """Take a value for each of `DETAILS`. Cut long text, and make a number that cannot be true unknown."""
+    usable: list[Any] = []
+    for value, unknown in zip(values, _UNKNOWN, strict=True):
+        if not value:
+            usable.append(unknown)
+        elif isinstance(value, str):
+            usable.append(value[:LONGEST_DETAIL])
+        else:
+            usable.append(type(unknown)(value) if 0 < value <= _LARGEST[type(unknown)] else unknown)
+    return usable
+
+
+def with_details(job: Job, earlier: Job) -> Job:
+    """Fill in the details that only an earlier event gave. sacct, for one, often has no comment."""
+    first = -len(DETAILS)
+    if earlier[first:] in (_UNKNOWN, job[first:]):
+        return job
+    return Job._make([*job[:first], *(a or b for a, b in zip(job[first:], earlier[first:], strict=True))])
 
 
 def read_job(message: pb.Job, default_submit_s: float | None = None) -> Job:
     submit_s = message.submit_s
     if not submit_s and not message.HasField("submit_s"):  # HasField is slow, and only a zero needs it.
         submit_s = time.time() if default_submit_s is None else default_submit_s
+    details = details_of(message)
     job = Job(
         message.job_id,
         message.user,
@@ -46,6 +73,7 @@ def read_job(message: pb.Job, default_submit_s: float | None = None) -> Job:
         message.name,
         message.account,
         message.queue,
+        *(details if details == _UNKNOWN else usable_details(details)),
     )
     return check_job(job)
 
@@ -69,6 +97,7 @@ def read_event(message: pb.Event, known: Job | None = None, start_s: float | Non
     kind, time_s, told, runtime_s = read_head(message)
     if kind == "submitted" or told.request_s:
         job = read_job(told, known.submit_s if known else time_s)
+        job = with_details(job, known) if known else job
     elif known:
         job = known
     else:
@@ -82,6 +111,18 @@ def read_event(message: pb.Event, known: Job | None = None, start_s: float | Non
             raise InvalidField("This job was not reported before, so its end needs runtime_s.")
         runtime_s = 0.0 if start_s is None else min(max(time_s - start_s, 0.0), MAX_DURATION_S)
     return Event("finished", time_s, job, runtime_s, _STATE_NAMES.get(message.state, ""))
+
+
+def read_selection(request: pb.RemoveJobsRequest) -> Selection:
+    given = {field.name: value for field, value in request.ListFields() if field.name in Selection._fields}
+    chosen = Selection(**given)
+    if chosen == Selection():
+        raise InvalidField("Say which jobs to remove: give user, since_s or before_s.")
+    if not chosen.since_s < chosen.before_s:
+        raise InvalidField(
+            f"since_s must lie before before_s, not at {chosen.since_s} and {chosen.before_s}."
+        )
+    return chosen
 
 
 def estimate_message(estimate: Estimate, quantile: float, model_id: str) -> pb.RuntimeEstimate:

@@ -55,6 +55,19 @@ class Client:
         """Make the daemon stop changing jobs until it restarts."""
         self._call(self._stub.Pause, pb.PauseRequest())
 
+    def remove_jobs(
+        self,
+        *,
+        user: str | None = None,
+        since_s: float | None = None,
+        before_s: float | None = None,
+        dry_run: bool = False,
+    ) -> pb.RemoveJobsResponse:
+        """Delete the jobs that meet every condition given, and count them."""
+        request = pb.RemoveJobsRequest(user=user, since_s=since_s, before_s=before_s, dry_run=dry_run)
+        removed: pb.RemoveJobsResponse = self._call(self._stub.RemoveJobs, request)
+        return removed
+
     def replay(self, *, quantile: float | None = None) -> ReplayScope:
         """Open an estimator with an empty history of its own, for a simulator. Use it in a `with` block."""
         return ReplayScope(self._stub, self.address, quantile, self._timeout_s)

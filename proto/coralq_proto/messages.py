@@ -4,7 +4,9 @@ The client takes anything shaped like a job or an event, so those of `coralq_wor
 """
 
 from collections.abc import Iterable
-from dataclasses import dataclass
+from contextlib import suppress
+from dataclasses import dataclass, fields
+from operator import attrgetter
 from typing import Any, NamedTuple, TypeAlias
 
 import grpc
@@ -13,7 +15,7 @@ from google.protobuf.internal.containers import RepeatedCompositeFieldContainer
 from coralq_proto.channel import DaemonError
 from coralq_proto.v1 import runtime_pb2 as pb
 
-JobLike: TypeAlias = Any  # Has the attributes of `Job`.
+JobLike: TypeAlias = Any  # Has the attributes of `Job`, at least up to `queue`.
 EventLike: TypeAlias = tuple[str, float | None, JobLike, float | None, str]  # kind, time, job, runtime, state
 
 KINDS = {"submitted": pb.Event.SUBMITTED, "started": pb.Event.STARTED, "finished": pb.Event.FINISHED}
@@ -38,6 +40,24 @@ class Job:
     name: str = ""
     account: str = ""
     queue: str = ""
+    nodes: int = 0
+    cpus: int = 0
+    memory_mib: float = 0.0
+    gpus: int = 0
+    gpu_type: str = ""
+    constraints: str = ""
+    qos: str = ""
+    reservation: str = ""
+    comment: str = ""
+    array_id: str = ""
+    priority: float = 0.0
+
+
+_TYPES: dict[str, Any] = {field.name: field.type for field in fields(Job)}
+# The fields that describe a job further. An odd value in one of them never makes a call fail.
+DETAILS = tuple(_TYPES)[tuple(_TYPES).index("queue") + 1 :]
+LONGEST_DETAIL = 1024
+details_of = attrgetter(*DETAILS)
 
 
 class Answer(NamedTuple):
@@ -82,6 +102,26 @@ def _write_job(message: pb.Job, job: JobLike) -> None:
             message.submit_s = job.submit_s
     except (TypeError, ValueError) as error:
         raise DaemonError(f"The job cannot be sent: {error}.", grpc.StatusCode.INVALID_ARGUMENT) from error
+    try:
+        if not any(details_of(job)):
+            return
+    except (AttributeError, TypeError, ValueError):  # It lacks some, or one is neither true nor false.
+        pass
+    _write_details(message, job)
+
+
+def _write_details(message: pb.Job, job: JobLike) -> None:
+    for name in DETAILS:
+        value: Any = getattr(job, name, None)
+        try:
+            if value:
+                setattr(message, name, value[:LONGEST_DETAIL] if isinstance(value, str) else value)
+        except (TypeError, ValueError, OverflowError):
+            with suppress(TypeError, ValueError, OverflowError):  # Then it stays unknown.
+                if _TYPES[name] is not str:
+                    setattr(message, name, _TYPES[name](value))
+                elif isinstance(value, str | int):
+                    setattr(message, name, str(value)[:LONGEST_DETAIL].encode(errors="replace").decode())
 
 
 def answer_from(message: pb.RuntimeEstimate) -> Answer:

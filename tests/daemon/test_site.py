@@ -53,6 +53,12 @@ def counts(site):
     return status.finished_jobs, status.active_jobs
 
 
+def steady_status(site):
+    status = site.status()
+    status.ClearField("model_uptime_s")
+    return status
+
+
 def life(job, start_s, end_s):
     end = ("finished", end_s, job, end_s - start_s, "completed")
     return [("submitted", job.submit_s, job, None, ""), ("started", start_s, job, None, ""), end]
@@ -65,11 +71,11 @@ def test_it_answers_as_the_estimator_does_before_and_after_a_restart(tmp_path, s
     for half in (EVENTS[:500], EVENTS[500:]):
         with opened(tmp_path, retention={"jobs_in_memory": jobs_in_memory}) as site:
             tell(site, half, size)
-            before, status = answers(site), site.status()
+            before, status = answers(site), steady_status(site)
             assert len(site._estimator.history.users) == (1 if jobs_in_memory == 1 else 6)
     assert before == pytest.approx(answers(reference), rel=1e-4)
     with opened(tmp_path) as site:
-        assert (answers(site), site.status()) == (before, status)
+        assert (answers(site), steady_status(site)) == (before, status)
 
 
 def test_a_bulk_of_ends_teaches_what_they_do_one_by_one(tmp_path):
@@ -83,7 +89,7 @@ def test_a_bulk_of_ends_teaches_what_they_do_one_by_one(tmp_path):
             site.estimate(ends[0].job)  # One user is in memory, and the others are not.
             tell(site, ends, size)
             probes = [event.job._replace(submit_s=ends[-1].time_s) for event in ends[::40]]
-            learned.append(([site.estimate(job) for job in probes], site.status()))
+            learned.append(([site.estimate(job) for job in probes], steady_status(site)))
     assert learned[0] == learned[1]
 
 
@@ -160,11 +166,11 @@ def test_one_invalid_event_spoils_its_whole_report(site):
 def test_a_failed_commit_leaves_no_trace(tmp_path):
     with opened(tmp_path / "a") as site, opened(tmp_path / "b") as reference:
         tell(site, EVENTS[:500])
-        before = answers(site), site.status()
+        before = answers(site), steady_status(site)
         site._store._connection.execute("PRAGMA query_only = ON")
         with pytest.raises(StoreError):
             tell(site, EVENTS[500:], 1000)
-        assert (answers(site), site.status()) == before
+        assert (answers(site), steady_status(site)) == before
         site._store._connection.execute("PRAGMA query_only = OFF")
         tell(site, EVENTS[500:])
         tell(reference, EVENTS)
@@ -196,8 +202,11 @@ def test_active_jobs_are_bounded_and_lost_ones_are_swept(tmp_path, monkeypatch):
         tell(site, lives[3])
         site.forget_overdue()
         assert counts(site) == (1, 2)
-        later = time.time() + 61 * 86400
+        later, since_boot = time.time() + 61 * 86400, time.monotonic() + 61 * 86400
         monkeypatch.setattr(time, "time", lambda: later)
+        site.forget_overdue()
+        assert counts(site) == (1, 2)  # The clock has only jumped.
+        monkeypatch.setattr(time, "monotonic", lambda: since_boot)
         site.forget_overdue()
         assert counts(site) == (1, 0)
 
@@ -213,7 +222,7 @@ def test_a_store_of_format_1_opens(tmp_path):
 @pytest.mark.parametrize(
     ("statement", "message"),
     [
-        ("PRAGMA user_version = 2", "Upgrade"),
+        ("PRAGMA user_version = 99", "Upgrade"),
         ("PRAGMA application_id = 1", "not CoralQ's"),
         (None, "damaged"),
     ],

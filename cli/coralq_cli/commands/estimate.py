@@ -16,6 +16,16 @@ def estimate(
     name: Annotated[str, typer.Option(help="The job's name.")] = "",
     account: Annotated[str, typer.Option(help="The job's account.")] = "",
     queue: Annotated[str, typer.Option(help="The job's queue or partition.")] = "",
+    nodes: Annotated[int, typer.Option(metavar="N", min=0, help="Its nodes. 0 is unknown.")] = 0,
+    cpus: Annotated[int, typer.Option(metavar="N", min=0, help="Its CPUs, over all nodes.")] = 0,
+    memory_mib: Annotated[float, typer.Option(metavar="MIB", min=0, help="Its memory, over all nodes.")] = 0,
+    gpus: Annotated[int, typer.Option(metavar="N", min=0, help="Its GPUs, over all nodes.")] = 0,
+    gpu_type: Annotated[str, typer.Option(help="The type of those GPUs.")] = "",
+    constraints: Annotated[str, typer.Option(help="The node features that it asks for.")] = "",
+    qos: Annotated[str, typer.Option(help="Its QOS.")] = "",
+    reservation: Annotated[str, typer.Option(help="Its reservation.")] = "",
+    comment: Annotated[str, typer.Option(help="Its comment.")] = "",
+    array_id: Annotated[str, typer.Option(metavar="ID", help="The array that it is a task of.")] = "",
     server: Server = None,
     as_json: Json = False,
 ) -> None:
@@ -26,7 +36,24 @@ def estimate(
     from coralq_proto import Client, Job
 
     request_s = parse_duration(time)
-    job = Job(user=user, request_s=request_s, processors=processors, name=name, account=account, queue=queue)
+    job = Job(
+        user=user,
+        request_s=request_s,
+        processors=processors,
+        name=name,
+        account=account,
+        queue=queue,
+        nodes=nodes,
+        cpus=cpus,
+        memory_mib=memory_mib,
+        gpus=gpus,
+        gpu_type=gpu_type,
+        constraints=constraints,
+        qos=qos,
+        reservation=reservation,
+        comment=comment,
+        array_id=array_id,
+    )
     with Client(server) as client:
         answer = client.estimate(job)
     if as_json:

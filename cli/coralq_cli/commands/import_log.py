@@ -58,7 +58,9 @@ def _ends(workload: "Workload") -> Iterator[list["Event"]]:
     # The daemon would take rows that share all of these for repeats, but each row of a log is a job.
     repeat = jobs.groupby(["job_id", "user", "submit_s"], sort=False).cumcount()
     jobs["job_id"] = jobs["job_id"].where(repeat == 0, jobs["job_id"] + "#" + repeat.astype("str"))
-    jobs = jobs.sort_values("end_s", kind="stable")[[*Job._fields[:8], "end_s", "runtime_s", "state"]]
+    jobs = jobs.sort_values("end_s", kind="stable")
+    jobs = jobs.assign(**{name: value for name, value in Job._field_defaults.items() if name not in jobs})
+    jobs = jobs[[*Job._fields, "end_s", "runtime_s", "state"]]
     for first in range(0, len(jobs), _BATCH):
         rows = zip(*(values.tolist() for _, values in jobs.iloc[first : first + _BATCH].items()), strict=True)
         yield [

@@ -8,10 +8,9 @@ not know. A reply with no fields means: leave the job alone. Asking records noth
 import logging
 import shutil
 import socket
-import threading
 import time
 from collections.abc import Iterator, Mapping
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from urllib.parse import unquote
 
@@ -19,27 +18,30 @@ from coralq_common.errors import CoralQError
 from coralq_daemon import metrics
 from coralq_daemon.access import creating_with_mode, prepare_socket
 from coralq_daemon.core import Core
+from coralq_daemon.line_server import serving_lines
 from coralq_daemon.logs import log
 from coralq_daemon.scheduler.marks import Mark
 from coralq_daemon.scheduler.modes import soft_limit_minutes
-from coralq_daemon.wire import check_job
+from coralq_daemon.wire import MAX_TEXT, check_job, usable_details
+from coralq_proto.messages import DETAILS
 from coralq_slurm import values
 from coralq_workloads.estimator import Estimate, Job
 
 GREETING = "coralq1"
-_LONGEST_REQUEST = 8192
-_PATIENCE_S = 0.25
 _BACKLOG = 128
+_LONGEST_VALUE = 12 * MAX_TEXT  # A character is up to four bytes, each spelled as three.
 _LATENCY = metrics.LATENCY.labels("hook")
 
 Reply = dict[str, object]
 
 
 def answer(core: Core, line: bytes) -> bytes:
-    greeting, *parts = line.decode("ascii").rstrip("\n").split("\t")
+    greeting, *parts = line.decode(errors="replace").rstrip("\n").split("\t")
     if greeting != GREETING:
         raise ValueError(f"a request must begin with {GREETING}")
-    request = {key: unquote(value) for key, _, value in (part.partition("=") for part in parts)}
+    request = {
+        key: unquote(value[:_LONGEST_VALUE]) for key, _, value in (part.partition("=") for part in parts)
+    }
     advise = {"slurm": _advise_slurm, "pbs": _advise_pbs}.get(request.get("scheduler", ""))
     reply = advise(core, request) if advise and not core.control.paused else {}
     return "\t".join([GREETING, *(f"{key}={value}" for key, value in reply.items())]).encode() + b"\n"
@@ -84,48 +86,36 @@ def _estimate(core: Core, request: Mapping[str, str], request_s: int, queue: str
         submit_s=time.time(),
         request_s=float(request_s),
         processors=int(request.get("processors", 1)),
-        name=request.get("name", ""),
-        account=request.get("account", ""),
-        queue=queue,
+        name=request.get("name", "")[:MAX_TEXT],
+        account=request.get("account", "")[:MAX_TEXT],
+        queue=queue[:MAX_TEXT],
+        **dict(zip(DETAILS, usable_details(_detail(request, name) for name in DETAILS), strict=True)),
     )
     return core.site.estimate(check_job(job))
 
 
-def _read_line(connection: socket.socket) -> bytes:
-    line, deadline = b"", time.monotonic() + _PATIENCE_S
-    while not line.endswith(b"\n"):
-        connection.settimeout(max(deadline - time.monotonic(), 0))
-        received = connection.recv(_LONGEST_REQUEST)
-        line += received
-        if not received or len(line) > _LONGEST_REQUEST:
-            raise ValueError("the request is cut short or too long")
-    return line
+def _detail(request: Mapping[str, str], name: str) -> str | float | None:
+    text = request.get(name)
+    try:
+        return float(text) if text and Job.__annotations__[name] is not str else text
+    except ValueError:
+        return None
 
 
-def _answer_call(core: Core, connection: socket.socket) -> None:
-    began = time.perf_counter()
-    with connection:  # The hook waits until it closes, so all else comes after.
-        try:
-            connection.sendall(answer(core, _read_line(connection)))
-        except Exception as error:
-            metrics.FALLBACKS.labels("hook").inc()
-            log("hook_failed", f"A hook got no answer: {error!r}", logging.WARNING)
-            with suppress(OSError):  # One odd job must not make the hook give up on the jobs after it.
-                connection.send(f"{GREETING}\n".encode())
-    _LATENCY.observe(time.perf_counter() - began)
-
-
-def _answer_calls(core: Core, listener: socket.socket, stop: threading.Event) -> None:
-    while not stop.is_set():
-        try:
-            _answer_call(core, listener.accept()[0])
-        except OSError:  # The listener is shut down, or the daemon has no descriptor to spare.
-            stop.wait(_PATIENCE_S)
+def _reply(core: Core, line: bytes) -> bytes:
+    try:
+        if not line.endswith(b"\n"):
+            raise ValueError("the request is cut short, too long or too slow")
+        return answer(core, line)
+    except Exception as error:
+        metrics.FALLBACKS.labels("hook").inc()
+        log("hook_failed", f"A hook got no answer: {error!r:.500}", logging.WARNING)
+        return f"{GREETING}\n".encode()  # One odd job must not make the hook give up on the jobs after it.
 
 
 @contextmanager
 def serving_hooks(core: Core, path: Path) -> Iterator[None]:
-    """Answer during the block, one call at a time, as the schedulers make them."""
+    """Answer during the block."""
     with ExitStack() as stack:
         listener = stack.enter_context(socket.socket(socket.AF_UNIX))
         try:
@@ -141,14 +131,5 @@ def serving_hooks(core: Core, path: Path) -> Iterator[None]:
             raise CoralQError(
                 f"{path}: cannot listen there: {error}. Check hook_socket and hook_group."
             ) from error
-        stop = threading.Event()
-        thread = threading.Thread(
-            target=_answer_calls, args=[core, listener, stop], name="hooks", daemon=True
-        )
-        thread.start()
-        try:
+        with serving_lines(listener, lambda line: _reply(core, line), _LATENCY.observe):
             yield
-        finally:
-            stop.set()
-            listener.shutdown(socket.SHUT_RDWR)  # This wakes `accept`.
-            thread.join()

@@ -24,7 +24,7 @@ _sym_db = _symbol_database.Default()
 
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1d\x63oralq_proto/v1/runtime.proto\x12\tcoralq.v1\"\x9c\x01\n\x03Job\x12\x0e\n\x06job_id\x18\x01 \x01(\t\x12\x0c\n\x04user\x18\x02 \x01(\t\x12\x11\n\trequest_s\x18\x03 \x01(\x01\x12\x12\n\nprocessors\x18\x04 \x01(\x05\x12\x15\n\x08submit_s\x18\x05 \x01(\x01H\x00\x88\x01\x01\x12\x0c\n\x04name\x18\x06 \x01(\t\x12\x0f\n\x07\x61\x63\x63ount\x18\x07 \x01(\t\x12\r\n\x05queue\x18\x08 \x01(\tB\x0b\n\t_submit_s\"\xb9\x01\n\x0fRuntimeEstimate\x12\x12\n\nestimate_s\x18\x01 \x01(\x01\x12\x0f\n\x07upper_s\x18\x02 \x01(\x01\x12\x10\n\x08quantile\x18\x03 \x01(\x01\x12\x0e\n\x06rank_s\x18\x04 \x01(\x01\x12\x1b\n\x13\x63lass_probabilities\x18\x05 \x03(\x01\x12\x10\n\x08model_id\x18\x06 \x01(\t\x12\x14\n\x0csimilar_jobs\x18\x07 \x01(\r\x12\x1a\n\x12similar_runtimes_s\x18\x08 \x03(\x01\"\xd5\x02\n\x05\x45vent\x12#\n\x04kind\x18\x01 \x01(\x0e\x32\x15.coralq.v1.Event.Kind\x12\x1b\n\x03job\x18\x02 \x01(\x0b\x32\x0e.coralq.v1.Job\x12\x13\n\x06time_s\x18\x03 \x01(\x01H\x00\x88\x01\x01\x12\x16\n\truntime_s\x18\x04 \x01(\x01H\x01\x88\x01\x01\x12%\n\x05state\x18\x05 \x01(\x0e\x32\x16.coralq.v1.Event.State\"F\n\x04Kind\x12\x14\n\x10KIND_UNSPECIFIED\x10\x00\x12\r\n\tSUBMITTED\x10\x01\x12\x0b\n\x07STARTED\x10\x02\x12\x0c\n\x08\x46INISHED\x10\x03\"U\n\x05State\x12\x15\n\x11STATE_UNSPECIFIED\x10\x00\x12\r\n\tCOMPLETED\x10\x01\x12\n\n\x06\x46\x41ILED\x10\x02\x12\r\n\tCANCELLED\x10\x03\x12\x0b\n\x07TIMEOUT\x10\x04\x42\t\n\x07_time_sB\x0c\n\n_runtime_s\"i\n\x08Revision\x12\x1b\n\x03job\x18\x01 \x01(\x0b\x32\x0e.coralq.v1.Job\x12\x13\n\x06time_s\x18\x02 \x01(\x01H\x00\x88\x01\x01\x12\x14\n\x07start_s\x18\x03 \x01(\x01H\x01\x88\x01\x01\x42\t\n\x07_time_sB\n\n\x08_start_s\".\n\x0f\x45stimateRequest\x12\x1b\n\x03job\x18\x01 \x01(\x0b\x32\x0e.coralq.v1.Job\"@\n\x10\x45stimateResponse\x12,\n\x08\x65stimate\x18\x01 \x01(\x0b\x32\x1a.coralq.v1.RuntimeEstimate\"4\n\x14\x45stimateBatchRequest\x12\x1c\n\x04jobs\x18\x01 \x03(\x0b\x32\x0e.coralq.v1.Job\"F\n\x15\x45stimateBatchResponse\x12-\n\testimates\x18\x01 \x03(\x0b\x32\x1a.coralq.v1.RuntimeEstimate\"1\n\rReportRequest\x12 \n\x06\x65vents\x18\x01 \x03(\x0b\x32\x10.coralq.v1.Event\"\"\n\x0eReportResponse\x12\x10\n\x08new_ends\x18\x01 \x01(\r\"\xa0\x01\n\rReplayRequest\x12 \n\x06\x65vents\x18\x01 \x03(\x0b\x32\x10.coralq.v1.Event\x12!\n\tquestions\x18\x02 \x03(\x0b\x32\x0e.coralq.v1.Job\x12\x15\n\x08quantile\x18\x03 \x01(\x01H\x00\x88\x01\x01\x12&\n\trevisions\x18\x04 \x03(\x0b\x32\x13.coralq.v1.RevisionB\x0b\n\t_quantile\"?\n\x0eReplayResponse\x12-\n\testimates\x18\x01 \x03(\x0b\x32\x1a.coralq.v1.RuntimeEstimate\"\x0f\n\rStatusRequest\"\xc3\x03\n\x0eStatusResponse\x12\x0f\n\x07version\x18\x01 \x01(\t\x12\x10\n\x08model_id\x18\x02 \x01(\t\x12\x10\n\x08quantile\x18\x03 \x01(\x01\x12\x10\n\x08uptime_s\x18\x04 \x01(\x01\x12\x15\n\rfinished_jobs\x18\x05 \x01(\x04\x12\x13\n\x0b\x61\x63tive_jobs\x18\x06 \x01(\x04\x12\x13\n\x0bscored_jobs\x18\x07 \x01(\x04\x12\x12\n\x05mae_s\x18\x08 \x01(\x01H\x00\x88\x01\x01\x12\x1a\n\rrequest_mae_s\x18\t \x01(\x01H\x01\x88\x01\x01\x12!\n\x14underestimated_share\x18\n \x01(\x01H\x02\x88\x01\x01\x12\x14\n\x0copen_replays\x18\x0b \x01(\r\x12\x11\n\tscheduler\x18\x0c \x01(\t\x12\x0c\n\x04mode\x18\r \x01(\t\x12\x17\n\x0f\x63onfigured_mode\x18\x0e \x01(\t\x12\x10\n\x08problems\x18\x0f \x03(\t\x12\x0f\n\x07\x64urable\x18\x10 \x01(\x08\x12\x1b\n\x0e\x66ollowed_ago_s\x18\x11 \x01(\x01H\x03\x88\x01\x01\x42\x08\n\x06_mae_sB\x10\n\x0e_request_mae_sB\x17\n\x15_underestimated_shareB\x11\n\x0f_followed_ago_s\"\"\n\x10LoadModelRequest\x12\x0e\n\x06\x66older\x18\x01 \x01(\t\"%\n\x11LoadModelResponse\x12\x10\n\x08model_id\x18\x01 \x01(\t\"\x0e\n\x0cPauseRequest\"\x0f\n\rPauseResponse2\xee\x03\n\x0eRuntimeService\x12\x43\n\x08\x45stimate\x12\x1a.coralq.v1.EstimateRequest\x1a\x1b.coralq.v1.EstimateResponse\x12R\n\rEstimateBatch\x12\x1f.coralq.v1.EstimateBatchRequest\x1a .coralq.v1.EstimateBatchResponse\x12=\n\x06Report\x12\x18.coralq.v1.ReportRequest\x1a\x19.coralq.v1.ReportResponse\x12\x41\n\x06Replay\x12\x18.coralq.v1.ReplayRequest\x1a\x19.coralq.v1.ReplayResponse(\x01\x30\x01\x12=\n\x06Status\x12\x18.coralq.v1.StatusRequest\x1a\x19.coralq.v1.StatusResponse\x12\x46\n\tLoadModel\x12\x1b.coralq.v1.LoadModelRequest\x1a\x1c.coralq.v1.LoadModelResponse\x12:\n\x05Pause\x12\x17.coralq.v1.PauseRequest\x1a\x18.coralq.v1.PauseResponseb\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1d\x63oralq_proto/v1/runtime.proto\x12\tcoralq.v1\"\xd9\x02\n\x03Job\x12\x0e\n\x06job_id\x18\x01 \x01(\t\x12\x0c\n\x04user\x18\x02 \x01(\t\x12\x11\n\trequest_s\x18\x03 \x01(\x01\x12\x12\n\nprocessors\x18\x04 \x01(\x05\x12\x15\n\x08submit_s\x18\x05 \x01(\x01H\x00\x88\x01\x01\x12\x0c\n\x04name\x18\x06 \x01(\t\x12\x0f\n\x07\x61\x63\x63ount\x18\x07 \x01(\t\x12\r\n\x05queue\x18\x08 \x01(\t\x12\r\n\x05nodes\x18\t \x01(\x03\x12\x0c\n\x04\x63pus\x18\n \x01(\x03\x12\x12\n\nmemory_mib\x18\x0b \x01(\x01\x12\x0c\n\x04gpus\x18\x0c \x01(\x03\x12\x10\n\x08gpu_type\x18\r \x01(\t\x12\x13\n\x0b\x63onstraints\x18\x0e \x01(\t\x12\x0b\n\x03qos\x18\x0f \x01(\t\x12\x13\n\x0breservation\x18\x10 \x01(\t\x12\x0f\n\x07\x63omment\x18\x11 \x01(\t\x12\x10\n\x08\x61rray_id\x18\x12 \x01(\t\x12\x10\n\x08priority\x18\x13 \x01(\x01\x42\x0b\n\t_submit_s\"\xb9\x01\n\x0fRuntimeEstimate\x12\x12\n\nestimate_s\x18\x01 \x01(\x01\x12\x0f\n\x07upper_s\x18\x02 \x01(\x01\x12\x10\n\x08quantile\x18\x03 \x01(\x01\x12\x0e\n\x06rank_s\x18\x04 \x01(\x01\x12\x1b\n\x13\x63lass_probabilities\x18\x05 \x03(\x01\x12\x10\n\x08model_id\x18\x06 \x01(\t\x12\x14\n\x0csimilar_jobs\x18\x07 \x01(\r\x12\x1a\n\x12similar_runtimes_s\x18\x08 \x03(\x01\"\xd5\x02\n\x05\x45vent\x12#\n\x04kind\x18\x01 \x01(\x0e\x32\x15.coralq.v1.Event.Kind\x12\x1b\n\x03job\x18\x02 \x01(\x0b\x32\x0e.coralq.v1.Job\x12\x13\n\x06time_s\x18\x03 \x01(\x01H\x00\x88\x01\x01\x12\x16\n\truntime_s\x18\x04 \x01(\x01H\x01\x88\x01\x01\x12%\n\x05state\x18\x05 \x01(\x0e\x32\x16.coralq.v1.Event.State\"F\n\x04Kind\x12\x14\n\x10KIND_UNSPECIFIED\x10\x00\x12\r\n\tSUBMITTED\x10\x01\x12\x0b\n\x07STARTED\x10\x02\x12\x0c\n\x08\x46INISHED\x10\x03\"U\n\x05State\x12\x15\n\x11STATE_UNSPECIFIED\x10\x00\x12\r\n\tCOMPLETED\x10\x01\x12\n\n\x06\x46\x41ILED\x10\x02\x12\r\n\tCANCELLED\x10\x03\x12\x0b\n\x07TIMEOUT\x10\x04\x42\t\n\x07_time_sB\x0c\n\n_runtime_s\"i\n\x08Revision\x12\x1b\n\x03job\x18\x01 \x01(\x0b\x32\x0e.coralq.v1.Job\x12\x13\n\x06time_s\x18\x02 \x01(\x01H\x00\x88\x01\x01\x12\x14\n\x07start_s\x18\x03 \x01(\x01H\x01\x88\x01\x01\x42\t\n\x07_time_sB\n\n\x08_start_s\".\n\x0f\x45stimateRequest\x12\x1b\n\x03job\x18\x01 \x01(\x0b\x32\x0e.coralq.v1.Job\"@\n\x10\x45stimateResponse\x12,\n\x08\x65stimate\x18\x01 \x01(\x0b\x32\x1a.coralq.v1.RuntimeEstimate\"4\n\x14\x45stimateBatchRequest\x12\x1c\n\x04jobs\x18\x01 \x03(\x0b\x32\x0e.coralq.v1.Job\"F\n\x15\x45stimateBatchResponse\x12-\n\testimates\x18\x01 \x03(\x0b\x32\x1a.coralq.v1.RuntimeEstimate\"1\n\rReportRequest\x12 \n\x06\x65vents\x18\x01 \x03(\x0b\x32\x10.coralq.v1.Event\"9\n\x0eReportResponse\x12\x10\n\x08new_ends\x18\x01 \x01(\r\x12\x15\n\rfuture_events\x18\x02 \x01(\r\"\xa0\x01\n\rReplayRequest\x12 \n\x06\x65vents\x18\x01 \x03(\x0b\x32\x10.coralq.v1.Event\x12!\n\tquestions\x18\x02 \x03(\x0b\x32\x0e.coralq.v1.Job\x12\x15\n\x08quantile\x18\x03 \x01(\x01H\x00\x88\x01\x01\x12&\n\trevisions\x18\x04 \x03(\x0b\x32\x13.coralq.v1.RevisionB\x0b\n\t_quantile\"?\n\x0eReplayResponse\x12-\n\testimates\x18\x01 \x03(\x0b\x32\x1a.coralq.v1.RuntimeEstimate\"\x0f\n\rStatusRequest\"\x88\x04\n\x0eStatusResponse\x12\x0f\n\x07version\x18\x01 \x01(\t\x12\x10\n\x08model_id\x18\x02 \x01(\t\x12\x10\n\x08quantile\x18\x03 \x01(\x01\x12\x10\n\x08uptime_s\x18\x04 \x01(\x01\x12\x15\n\rfinished_jobs\x18\x05 \x01(\x04\x12\x13\n\x0b\x61\x63tive_jobs\x18\x06 \x01(\x04\x12\x13\n\x0bscored_jobs\x18\x07 \x01(\x04\x12\x12\n\x05mae_s\x18\x08 \x01(\x01H\x00\x88\x01\x01\x12\x1a\n\rrequest_mae_s\x18\t \x01(\x01H\x01\x88\x01\x01\x12!\n\x14underestimated_share\x18\n \x01(\x01H\x02\x88\x01\x01\x12\x14\n\x0copen_replays\x18\x0b \x01(\r\x12\x11\n\tscheduler\x18\x0c \x01(\t\x12\x0c\n\x04mode\x18\r \x01(\t\x12\x17\n\x0f\x63onfigured_mode\x18\x0e \x01(\t\x12\x10\n\x08problems\x18\x0f \x03(\t\x12\x0f\n\x07\x64urable\x18\x10 \x01(\x08\x12\x1b\n\x0e\x66ollowed_ago_s\x18\x11 \x01(\x01H\x03\x88\x01\x01\x12\x1b\n\x0emodel_uptime_s\x18\x12 \x01(\x01H\x04\x88\x01\x01\x12\x13\n\x0b\x66uture_jobs\x18\x13 \x01(\x04\x42\x08\n\x06_mae_sB\x10\n\x0e_request_mae_sB\x17\n\x15_underestimated_shareB\x11\n\x0f_followed_ago_sB\x11\n\x0f_model_uptime_s\"\"\n\x10LoadModelRequest\x12\x0e\n\x06\x66older\x18\x01 \x01(\t\"%\n\x11LoadModelResponse\x12\x10\n\x08model_id\x18\x01 \x01(\t\"\x0e\n\x0cPauseRequest\"\x0f\n\rPauseResponse\"\x86\x01\n\x11RemoveJobsRequest\x12\x11\n\x04user\x18\x01 \x01(\tH\x00\x88\x01\x01\x12\x14\n\x07since_s\x18\x02 \x01(\x01H\x01\x88\x01\x01\x12\x15\n\x08\x62\x65\x66ore_s\x18\x03 \x01(\x01H\x02\x88\x01\x01\x12\x0f\n\x07\x64ry_run\x18\x04 \x01(\x08\x42\x07\n\x05_userB\n\n\x08_since_sB\x0b\n\t_before_s\"=\n\x12RemoveJobsResponse\x12\x12\n\nended_jobs\x18\x01 \x01(\x04\x12\x13\n\x0b\x61\x63tive_jobs\x18\x02 \x01(\x04\x32\xb9\x04\n\x0eRuntimeService\x12\x43\n\x08\x45stimate\x12\x1a.coralq.v1.EstimateRequest\x1a\x1b.coralq.v1.EstimateResponse\x12R\n\rEstimateBatch\x12\x1f.coralq.v1.EstimateBatchRequest\x1a .coralq.v1.EstimateBatchResponse\x12=\n\x06Report\x12\x18.coralq.v1.ReportRequest\x1a\x19.coralq.v1.ReportResponse\x12\x41\n\x06Replay\x12\x18.coralq.v1.ReplayRequest\x1a\x19.coralq.v1.ReplayResponse(\x01\x30\x01\x12=\n\x06Status\x12\x18.coralq.v1.StatusRequest\x1a\x19.coralq.v1.StatusResponse\x12\x46\n\tLoadModel\x12\x1b.coralq.v1.LoadModelRequest\x1a\x1c.coralq.v1.LoadModelResponse\x12:\n\x05Pause\x12\x17.coralq.v1.PauseRequest\x1a\x18.coralq.v1.PauseResponse\x12I\n\nRemoveJobs\x12\x1c.coralq.v1.RemoveJobsRequest\x1a\x1d.coralq.v1.RemoveJobsResponseb\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -32,45 +32,49 @@ _builder.BuildTopDescriptorsAndMessages(DESCRIPTOR, 'coralq_proto.v1.runtime_pb2
 if not _descriptor._USE_C_DESCRIPTORS:
   DESCRIPTOR._loaded_options = None
   _globals['_JOB']._serialized_start=45
-  _globals['_JOB']._serialized_end=201
-  _globals['_RUNTIMEESTIMATE']._serialized_start=204
-  _globals['_RUNTIMEESTIMATE']._serialized_end=389
-  _globals['_EVENT']._serialized_start=392
-  _globals['_EVENT']._serialized_end=733
-  _globals['_EVENT_KIND']._serialized_start=551
-  _globals['_EVENT_KIND']._serialized_end=621
-  _globals['_EVENT_STATE']._serialized_start=623
-  _globals['_EVENT_STATE']._serialized_end=708
-  _globals['_REVISION']._serialized_start=735
-  _globals['_REVISION']._serialized_end=840
-  _globals['_ESTIMATEREQUEST']._serialized_start=842
-  _globals['_ESTIMATEREQUEST']._serialized_end=888
-  _globals['_ESTIMATERESPONSE']._serialized_start=890
-  _globals['_ESTIMATERESPONSE']._serialized_end=954
-  _globals['_ESTIMATEBATCHREQUEST']._serialized_start=956
-  _globals['_ESTIMATEBATCHREQUEST']._serialized_end=1008
-  _globals['_ESTIMATEBATCHRESPONSE']._serialized_start=1010
-  _globals['_ESTIMATEBATCHRESPONSE']._serialized_end=1080
-  _globals['_REPORTREQUEST']._serialized_start=1082
-  _globals['_REPORTREQUEST']._serialized_end=1131
-  _globals['_REPORTRESPONSE']._serialized_start=1133
-  _globals['_REPORTRESPONSE']._serialized_end=1167
-  _globals['_REPLAYREQUEST']._serialized_start=1170
-  _globals['_REPLAYREQUEST']._serialized_end=1330
-  _globals['_REPLAYRESPONSE']._serialized_start=1332
-  _globals['_REPLAYRESPONSE']._serialized_end=1395
-  _globals['_STATUSREQUEST']._serialized_start=1397
-  _globals['_STATUSREQUEST']._serialized_end=1412
-  _globals['_STATUSRESPONSE']._serialized_start=1415
-  _globals['_STATUSRESPONSE']._serialized_end=1866
-  _globals['_LOADMODELREQUEST']._serialized_start=1868
-  _globals['_LOADMODELREQUEST']._serialized_end=1902
-  _globals['_LOADMODELRESPONSE']._serialized_start=1904
-  _globals['_LOADMODELRESPONSE']._serialized_end=1941
-  _globals['_PAUSEREQUEST']._serialized_start=1943
-  _globals['_PAUSEREQUEST']._serialized_end=1957
-  _globals['_PAUSERESPONSE']._serialized_start=1959
-  _globals['_PAUSERESPONSE']._serialized_end=1974
-  _globals['_RUNTIMESERVICE']._serialized_start=1977
-  _globals['_RUNTIMESERVICE']._serialized_end=2471
+  _globals['_JOB']._serialized_end=390
+  _globals['_RUNTIMEESTIMATE']._serialized_start=393
+  _globals['_RUNTIMEESTIMATE']._serialized_end=578
+  _globals['_EVENT']._serialized_start=581
+  _globals['_EVENT']._serialized_end=922
+  _globals['_EVENT_KIND']._serialized_start=740
+  _globals['_EVENT_KIND']._serialized_end=810
+  _globals['_EVENT_STATE']._serialized_start=812
+  _globals['_EVENT_STATE']._serialized_end=897
+  _globals['_REVISION']._serialized_start=924
+  _globals['_REVISION']._serialized_end=1029
+  _globals['_ESTIMATEREQUEST']._serialized_start=1031
+  _globals['_ESTIMATEREQUEST']._serialized_end=1077
+  _globals['_ESTIMATERESPONSE']._serialized_start=1079
+  _globals['_ESTIMATERESPONSE']._serialized_end=1143
+  _globals['_ESTIMATEBATCHREQUEST']._serialized_start=1145
+  _globals['_ESTIMATEBATCHREQUEST']._serialized_end=1197
+  _globals['_ESTIMATEBATCHRESPONSE']._serialized_start=1199
+  _globals['_ESTIMATEBATCHRESPONSE']._serialized_end=1269
+  _globals['_REPORTREQUEST']._serialized_start=1271
+  _globals['_REPORTREQUEST']._serialized_end=1320
+  _globals['_REPORTRESPONSE']._serialized_start=1322
+  _globals['_REPORTRESPONSE']._serialized_end=1379
+  _globals['_REPLAYREQUEST']._serialized_start=1382
+  _globals['_REPLAYREQUEST']._serialized_end=1542
+  _globals['_REPLAYRESPONSE']._serialized_start=1544
+  _globals['_REPLAYRESPONSE']._serialized_end=1607
+  _globals['_STATUSREQUEST']._serialized_start=1609
+  _globals['_STATUSREQUEST']._serialized_end=1624
+  _globals['_STATUSRESPONSE']._serialized_start=1627
+  _globals['_STATUSRESPONSE']._serialized_end=2147
+  _globals['_LOADMODELREQUEST']._serialized_start=2149
+  _globals['_LOADMODELREQUEST']._serialized_end=2183
+  _globals['_LOADMODELRESPONSE']._serialized_start=2185
+  _globals['_LOADMODELRESPONSE']._serialized_end=2222
+  _globals['_PAUSEREQUEST']._serialized_start=2224
+  _globals['_PAUSEREQUEST']._serialized_end=2238
+  _globals['_PAUSERESPONSE']._serialized_start=2240
+  _globals['_PAUSERESPONSE']._serialized_end=2255
+  _globals['_REMOVEJOBSREQUEST']._serialized_start=2258
+  _globals['_REMOVEJOBSREQUEST']._serialized_end=2392
+  _globals['_REMOVEJOBSRESPONSE']._serialized_start=2394
+  _globals['_REMOVEJOBSRESPONSE']._serialized_end=2455
+  _globals['_RUNTIMESERVICE']._serialized_start=2458
+  _globals['_RUNTIMESERVICE']._serialized_end=3027
 # @@protoc_insertion_point(module_scope)

@@ -35,6 +35,17 @@ class Job(_message.Message):
     NAME_FIELD_NUMBER: _builtins.int
     ACCOUNT_FIELD_NUMBER: _builtins.int
     QUEUE_FIELD_NUMBER: _builtins.int
+    NODES_FIELD_NUMBER: _builtins.int
+    CPUS_FIELD_NUMBER: _builtins.int
+    MEMORY_MIB_FIELD_NUMBER: _builtins.int
+    GPUS_FIELD_NUMBER: _builtins.int
+    GPU_TYPE_FIELD_NUMBER: _builtins.int
+    CONSTRAINTS_FIELD_NUMBER: _builtins.int
+    QOS_FIELD_NUMBER: _builtins.int
+    RESERVATION_FIELD_NUMBER: _builtins.int
+    COMMENT_FIELD_NUMBER: _builtins.int
+    ARRAY_ID_FIELD_NUMBER: _builtins.int
+    PRIORITY_FIELD_NUMBER: _builtins.int
     job_id: _builtins.str
     """Needed in events. An id may come again with another user or a later submit_s. An estimate does not need it."""
     user: _builtins.str
@@ -48,6 +59,24 @@ class Job(_message.Message):
     name: _builtins.str
     account: _builtins.str
     queue: _builtins.str
+    nodes: _builtins.int
+    """The rest may be left out. A number that is negative, too large or NaN counts as unknown, as zero does, and
+    text is cut to 1,024 characters, so none of these fields can make a call fail.
+    """
+    cpus: _builtins.int
+    """This and the next two are totals over the job's nodes."""
+    memory_mib: _builtins.float
+    gpus: _builtins.int
+    gpu_type: _builtins.str
+    constraints: _builtins.str
+    """The node features that it asks for, as sbatch takes them."""
+    qos: _builtins.str
+    reservation: _builtins.str
+    comment: _builtins.str
+    array_id: _builtins.str
+    """The id of the array that it is a task of."""
+    priority: _builtins.float
+    """As the scheduler recorded it. It is stored, and no estimate uses it."""
     def __init__(
         self,
         *,
@@ -59,10 +88,21 @@ class Job(_message.Message):
         name: _builtins.str = ...,
         account: _builtins.str = ...,
         queue: _builtins.str = ...,
+        nodes: _builtins.int = ...,
+        cpus: _builtins.int = ...,
+        memory_mib: _builtins.float = ...,
+        gpus: _builtins.int = ...,
+        gpu_type: _builtins.str = ...,
+        constraints: _builtins.str = ...,
+        qos: _builtins.str = ...,
+        reservation: _builtins.str = ...,
+        comment: _builtins.str = ...,
+        array_id: _builtins.str = ...,
+        priority: _builtins.float = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["_submit_s", b"_submit_s", "submit_s", b"submit_s"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_submit_s", b"_submit_s", "account", b"account", "job_id", b"job_id", "name", b"name", "processors", b"processors", "queue", b"queue", "request_s", b"request_s", "submit_s", b"submit_s", "user", b"user"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_submit_s", b"_submit_s", "account", b"account", "array_id", b"array_id", "comment", b"comment", "constraints", b"constraints", "cpus", b"cpus", "gpu_type", b"gpu_type", "gpus", b"gpus", "job_id", b"job_id", "memory_mib", b"memory_mib", "name", b"name", "nodes", b"nodes", "priority", b"priority", "processors", b"processors", "qos", b"qos", "queue", b"queue", "request_s", b"request_s", "reservation", b"reservation", "submit_s", b"submit_s", "user", b"user"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__submit_s: _TypeAlias = _typing.Literal["submit_s"]  # noqa: Y015
     _WhichOneofArgType__submit_s: _TypeAlias = _typing.Literal["_submit_s", b"_submit_s"]  # noqa: Y015
@@ -346,16 +386,22 @@ class ReportResponse(_message.Message):
     DESCRIPTOR: _descriptor.Descriptor
 
     NEW_ENDS_FIELD_NUMBER: _builtins.int
+    FUTURE_EVENTS_FIELD_NUMBER: _builtins.int
     new_ends: _builtins.int
     """How many of the FINISHED events were not repeats."""
+    future_events: _builtins.int
+    """How many of the events were dated more than a day after the daemon's clock. Their jobs are set aside: they
+    are stored, and no estimate uses them before their time.
+    """
     def __init__(
         self,
         *,
         new_ends: _builtins.int = ...,
+        future_events: _builtins.int = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["new_ends", b"new_ends"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["future_events", b"future_events", "new_ends", b"new_ends"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -459,17 +505,20 @@ class StatusResponse(_message.Message):
     PROBLEMS_FIELD_NUMBER: _builtins.int
     DURABLE_FIELD_NUMBER: _builtins.int
     FOLLOWED_AGO_S_FIELD_NUMBER: _builtins.int
+    MODEL_UPTIME_S_FIELD_NUMBER: _builtins.int
+    FUTURE_JOBS_FIELD_NUMBER: _builtins.int
     version: _builtins.str
     model_id: _builtins.str
     quantile: _builtins.float
     uptime_s: _builtins.float
+    """The daemon's. The model's is `model_uptime_s`."""
     finished_jobs: _builtins.int
     """Stored jobs of the site that ran and ended."""
     active_jobs: _builtins.int
     """Jobs of the site that are queued or running."""
     scored_jobs: _builtins.int
-    """The latest finished jobs, up to 10,000, that had an estimate from their submission. The three figures
-    below are over these.
+    """Of the latest 10,000 finished jobs that had an estimate from their submission, those that had it from this
+    model. The three figures below are over these.
     """
     mae_s: _builtins.float
     request_mae_s: _builtins.float
@@ -486,6 +535,10 @@ class StatusResponse(_message.Message):
     """Whether the history outlives the daemon."""
     followed_ago_s: _builtins.float
     """The time since the scheduler's jobs were last read."""
+    model_uptime_s: _builtins.float
+    """For how long this run of the daemon has served this model."""
+    future_jobs: _builtins.int
+    """Stored jobs that are set aside because they are dated more than a day after the daemon's clock."""
     @_builtins.property
     def problems(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
         """What is wrong now. A healthy daemon has none."""
@@ -510,15 +563,19 @@ class StatusResponse(_message.Message):
         problems: _abc.Iterable[_builtins.str] | None = ...,
         durable: _builtins.bool = ...,
         followed_ago_s: _builtins.float | None = ...,
+        model_uptime_s: _builtins.float | None = ...,
+        future_jobs: _builtins.int = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["_followed_ago_s", b"_followed_ago_s", "_mae_s", b"_mae_s", "_request_mae_s", b"_request_mae_s", "_underestimated_share", b"_underestimated_share", "followed_ago_s", b"followed_ago_s", "mae_s", b"mae_s", "request_mae_s", b"request_mae_s", "underestimated_share", b"underestimated_share"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_followed_ago_s", b"_followed_ago_s", "_mae_s", b"_mae_s", "_model_uptime_s", b"_model_uptime_s", "_request_mae_s", b"_request_mae_s", "_underestimated_share", b"_underestimated_share", "followed_ago_s", b"followed_ago_s", "mae_s", b"mae_s", "model_uptime_s", b"model_uptime_s", "request_mae_s", b"request_mae_s", "underestimated_share", b"underestimated_share"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_followed_ago_s", b"_followed_ago_s", "_mae_s", b"_mae_s", "_request_mae_s", b"_request_mae_s", "_underestimated_share", b"_underestimated_share", "active_jobs", b"active_jobs", "configured_mode", b"configured_mode", "durable", b"durable", "finished_jobs", b"finished_jobs", "followed_ago_s", b"followed_ago_s", "mae_s", b"mae_s", "mode", b"mode", "model_id", b"model_id", "open_replays", b"open_replays", "problems", b"problems", "quantile", b"quantile", "request_mae_s", b"request_mae_s", "scheduler", b"scheduler", "scored_jobs", b"scored_jobs", "underestimated_share", b"underestimated_share", "uptime_s", b"uptime_s", "version", b"version"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_followed_ago_s", b"_followed_ago_s", "_mae_s", b"_mae_s", "_model_uptime_s", b"_model_uptime_s", "_request_mae_s", b"_request_mae_s", "_underestimated_share", b"_underestimated_share", "active_jobs", b"active_jobs", "configured_mode", b"configured_mode", "durable", b"durable", "finished_jobs", b"finished_jobs", "followed_ago_s", b"followed_ago_s", "future_jobs", b"future_jobs", "mae_s", b"mae_s", "mode", b"mode", "model_id", b"model_id", "model_uptime_s", b"model_uptime_s", "open_replays", b"open_replays", "problems", b"problems", "quantile", b"quantile", "request_mae_s", b"request_mae_s", "scheduler", b"scheduler", "scored_jobs", b"scored_jobs", "underestimated_share", b"underestimated_share", "uptime_s", b"uptime_s", "version", b"version"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__followed_ago_s: _TypeAlias = _typing.Literal["followed_ago_s"]  # noqa: Y015
     _WhichOneofArgType__followed_ago_s: _TypeAlias = _typing.Literal["_followed_ago_s", b"_followed_ago_s"]  # noqa: Y015
     _WhichOneofReturnType__mae_s: _TypeAlias = _typing.Literal["mae_s"]  # noqa: Y015
     _WhichOneofArgType__mae_s: _TypeAlias = _typing.Literal["_mae_s", b"_mae_s"]  # noqa: Y015
+    _WhichOneofReturnType__model_uptime_s: _TypeAlias = _typing.Literal["model_uptime_s"]  # noqa: Y015
+    _WhichOneofArgType__model_uptime_s: _TypeAlias = _typing.Literal["_model_uptime_s", b"_model_uptime_s"]  # noqa: Y015
     _WhichOneofReturnType__request_mae_s: _TypeAlias = _typing.Literal["request_mae_s"]  # noqa: Y015
     _WhichOneofArgType__request_mae_s: _TypeAlias = _typing.Literal["_request_mae_s", b"_request_mae_s"]  # noqa: Y015
     _WhichOneofReturnType__underestimated_share: _TypeAlias = _typing.Literal["underestimated_share"]  # noqa: Y015
@@ -527,6 +584,8 @@ class StatusResponse(_message.Message):
     def WhichOneof(self, oneof_group: _WhichOneofArgType__followed_ago_s) -> _WhichOneofReturnType__followed_ago_s | None: ...
     @_typing.overload
     def WhichOneof(self, oneof_group: _WhichOneofArgType__mae_s) -> _WhichOneofReturnType__mae_s | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__model_uptime_s) -> _WhichOneofReturnType__model_uptime_s | None: ...
     @_typing.overload
     def WhichOneof(self, oneof_group: _WhichOneofArgType__request_mae_s) -> _WhichOneofReturnType__request_mae_s | None: ...
     @_typing.overload
@@ -602,3 +661,71 @@ class PauseResponse(_message.Message):
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___PauseResponse: _TypeAlias = PauseResponse  # noqa: Y015
+
+@_typing.final
+class RemoveJobsRequest(_message.Message):
+    """Selects the jobs that meet every condition that is set, and one must be. A job's time is its end; while it
+    runs, its start; and while it is queued, its submission.
+    """
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    USER_FIELD_NUMBER: _builtins.int
+    SINCE_S_FIELD_NUMBER: _builtins.int
+    BEFORE_S_FIELD_NUMBER: _builtins.int
+    DRY_RUN_FIELD_NUMBER: _builtins.int
+    user: _builtins.str
+    since_s: _builtins.float
+    """At this instant or later."""
+    before_s: _builtins.float
+    dry_run: _builtins.bool
+    """Counts the jobs, and deletes nothing."""
+    def __init__(
+        self,
+        *,
+        user: _builtins.str | None = ...,
+        since_s: _builtins.float | None = ...,
+        before_s: _builtins.float | None = ...,
+        dry_run: _builtins.bool = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_before_s", b"_before_s", "_since_s", b"_since_s", "_user", b"_user", "before_s", b"before_s", "since_s", b"since_s", "user", b"user"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_before_s", b"_before_s", "_since_s", b"_since_s", "_user", b"_user", "before_s", b"before_s", "dry_run", b"dry_run", "since_s", b"since_s", "user", b"user"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    _WhichOneofReturnType__before_s: _TypeAlias = _typing.Literal["before_s"]  # noqa: Y015
+    _WhichOneofArgType__before_s: _TypeAlias = _typing.Literal["_before_s", b"_before_s"]  # noqa: Y015
+    _WhichOneofReturnType__since_s: _TypeAlias = _typing.Literal["since_s"]  # noqa: Y015
+    _WhichOneofArgType__since_s: _TypeAlias = _typing.Literal["_since_s", b"_since_s"]  # noqa: Y015
+    _WhichOneofReturnType__user: _TypeAlias = _typing.Literal["user"]  # noqa: Y015
+    _WhichOneofArgType__user: _TypeAlias = _typing.Literal["_user", b"_user"]  # noqa: Y015
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__before_s) -> _WhichOneofReturnType__before_s | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__since_s) -> _WhichOneofReturnType__since_s | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__user) -> _WhichOneofReturnType__user | None: ...
+
+Global___RemoveJobsRequest: _TypeAlias = RemoveJobsRequest  # noqa: Y015
+
+@_typing.final
+class RemoveJobsResponse(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    ENDED_JOBS_FIELD_NUMBER: _builtins.int
+    ACTIVE_JOBS_FIELD_NUMBER: _builtins.int
+    ended_jobs: _builtins.int
+    """Those that never ran included."""
+    active_jobs: _builtins.int
+    def __init__(
+        self,
+        *,
+        ended_jobs: _builtins.int = ...,
+        active_jobs: _builtins.int = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["active_jobs", b"active_jobs", "ended_jobs", b"ended_jobs"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___RemoveJobsResponse: _TypeAlias = RemoveJobsResponse  # noqa: Y015

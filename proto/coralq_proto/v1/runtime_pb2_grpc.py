@@ -69,6 +69,11 @@ class RuntimeServiceStub:
                 request_serializer=coralq__proto_dot_v1_dot_runtime__pb2.PauseRequest.SerializeToString,
                 response_deserializer=coralq__proto_dot_v1_dot_runtime__pb2.PauseResponse.FromString,
                 _registered_method=True)
+        self.RemoveJobs = channel.unary_unary(
+                '/coralq.v1.RuntimeService/RemoveJobs',
+                request_serializer=coralq__proto_dot_v1_dot_runtime__pb2.RemoveJobsRequest.SerializeToString,
+                response_deserializer=coralq__proto_dot_v1_dot_runtime__pb2.RemoveJobsResponse.FromString,
+                _registered_method=True)
 
 
 class RuntimeServiceServicer:
@@ -124,6 +129,14 @@ class RuntimeServiceServicer:
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
+    def RemoveJobs(self, request, context):
+        """Deletes a user's jobs, a period's, or a user's in a period. A call that is cut off may have deleted some of
+        them, and can be repeated. For trusted callers.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
 
 def add_RuntimeServiceServicer_to_server(servicer, server):
     rpc_method_handlers = {
@@ -161,6 +174,11 @@ def add_RuntimeServiceServicer_to_server(servicer, server):
                     servicer.Pause,
                     request_deserializer=coralq__proto_dot_v1_dot_runtime__pb2.PauseRequest.FromString,
                     response_serializer=coralq__proto_dot_v1_dot_runtime__pb2.PauseResponse.SerializeToString,
+            ),
+            'RemoveJobs': grpc.unary_unary_rpc_method_handler(
+                    servicer.RemoveJobs,
+                    request_deserializer=coralq__proto_dot_v1_dot_runtime__pb2.RemoveJobsRequest.FromString,
+                    response_serializer=coralq__proto_dot_v1_dot_runtime__pb2.RemoveJobsResponse.SerializeToString,
             ),
     }
     generic_handler = grpc.method_handlers_generic_handler(
@@ -352,6 +370,33 @@ class RuntimeService:
             '/coralq.v1.RuntimeService/Pause',
             coralq__proto_dot_v1_dot_runtime__pb2.PauseRequest.SerializeToString,
             coralq__proto_dot_v1_dot_runtime__pb2.PauseResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def RemoveJobs(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/coralq.v1.RuntimeService/RemoveJobs',
+            coralq__proto_dot_v1_dot_runtime__pb2.RemoveJobsRequest.SerializeToString,
+            coralq__proto_dot_v1_dot_runtime__pb2.RemoveJobsResponse.FromString,
             options,
             channel_credentials,
             insecure,

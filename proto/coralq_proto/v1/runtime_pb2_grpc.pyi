@@ -50,6 +50,10 @@ class RuntimeServiceStub:
     """Serves another model from now on. If it does not load, the old one stays. For trusted callers."""
     Pause: _grpc.UnaryUnaryMultiCallable[_runtime_pb2.PauseRequest, _runtime_pb2.PauseResponse]
     """Stops changing jobs until the daemon restarts. It goes on learning and estimating. For trusted callers."""
+    RemoveJobs: _grpc.UnaryUnaryMultiCallable[_runtime_pb2.RemoveJobsRequest, _runtime_pb2.RemoveJobsResponse]
+    """Deletes a user's jobs, a period's, or a user's in a period. A call that is cut off may have deleted some of
+    them, and can be repeated. For trusted callers.
+    """
 
 @_typing.type_check_only
 class RuntimeServiceAsyncStub(RuntimeServiceStub):
@@ -71,6 +75,10 @@ class RuntimeServiceAsyncStub(RuntimeServiceStub):
     """Serves another model from now on. If it does not load, the old one stays. For trusted callers."""
     Pause: _aio.UnaryUnaryMultiCallable[_runtime_pb2.PauseRequest, _runtime_pb2.PauseResponse]  # type: ignore[assignment]
     """Stops changing jobs until the daemon restarts. It goes on learning and estimating. For trusted callers."""
+    RemoveJobs: _aio.UnaryUnaryMultiCallable[_runtime_pb2.RemoveJobsRequest, _runtime_pb2.RemoveJobsResponse]  # type: ignore[assignment]
+    """Deletes a user's jobs, a period's, or a user's in a period. A call that is cut off may have deleted some of
+    them, and can be repeated. For trusted callers.
+    """
 
 class RuntimeServiceServicer(metaclass=_abc_1.ABCMeta):
     @_abc_1.abstractmethod
@@ -131,5 +139,15 @@ class RuntimeServiceServicer(metaclass=_abc_1.ABCMeta):
         context: _ServicerContext,
     ) -> _typing.Union[_runtime_pb2.PauseResponse, _abc.Awaitable[_runtime_pb2.PauseResponse]]:
         """Stops changing jobs until the daemon restarts. It goes on learning and estimating. For trusted callers."""
+
+    @_abc_1.abstractmethod
+    def RemoveJobs(
+        self,
+        request: _runtime_pb2.RemoveJobsRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_runtime_pb2.RemoveJobsResponse, _abc.Awaitable[_runtime_pb2.RemoveJobsResponse]]:
+        """Deletes a user's jobs, a period's, or a user's in a period. A call that is cut off may have deleted some of
+        them, and can be repeated. For trusted callers.
+        """
 
 def add_RuntimeServiceServicer_to_server(servicer: RuntimeServiceServicer, server: _typing.Union[_grpc.Server, _aio.Server]) -> None: ...

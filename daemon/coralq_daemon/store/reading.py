@@ -1,0 +1,164 @@
+"""Reading the store, in whichever format it is."""
+
+import json
+import sqlite3
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+from coralq_daemon.store.health import Health
+from coralq_daemon.store.records import Active, Ended, Score, Selection, StoreError
+from coralq_workloads.estimator import Job
+from coralq_workloads.store_format import (
+    OUTCOME,
+    DamagedStoreError,
+    columns_in,
+    selection,
+    snapshot,
+    store_file,
+)
+
+ENDED = (*Job._fields, *Ended._fields[1:])
+ACTIVE = (*Job._fields, "heard_s", *OUTCOME)
+_JOB = len(Job._fields)
+_IDS_PER_QUERY = 500
+_ACTIVE_TIME = "max(submit_s, coalesce(start_s, 0))"
+
+
+class Reader:
+    """One connection, for one thread at a time. It sees what is committed, and never waits for a write."""
+
+    def __init__(self, connection: sqlite3.Connection, health: Health) -> None:
+        self._connection, self.health, self.path = connection, health, health.path
+        self.read_layout(connection)
+
+    def read_layout(self, connection: sqlite3.Connection) -> None:
+        self._ended_columns = selection(connection, "ended", ENDED)
+        self._active_columns = selection(connection, "active", ACTIVE)
+        self._score_columns = selection(connection, "scores", Score._fields)
+        self._has_marks = bool(columns_in(connection, "marks"))
+
+    def note(self, key: str) -> Any:
+        rows = self._rows_unless_damaged("SELECT json FROM notes WHERE key = ?", key)
+        return json.loads(rows[0][0]) if rows else None
+
+    def scores(self) -> list[Score]:
+        rows = self._rows_unless_damaged(f"SELECT {self._score_columns} FROM scores ORDER BY id")
+        return [Score(*row) for row in rows]
+
+    def marks(self) -> dict[str, str]:
+        return dict(self._rows("SELECT key, mark FROM marks")) if self._has_marks else {}
+
+    def active_among(self, job_ids: Sequence[str]) -> list[Active]:
+        return [active for among, ids in _among(job_ids) for active in self._active(among, *ids)]
+
+    def active_ids(self, chosen: Selection | None = None) -> list[str]:
+        condition, values = _condition(chosen, _ACTIVE_TIME) if chosen else ("true", [])
+        return [job_id for (job_id,) in self._rows(f"SELECT job_id FROM active WHERE {condition}", *values)]
+
+    def unheard_since(self, time_s: float) -> list[str]:
+        """The active jobs that should have ended by `time_s`, had they started when last heard of."""
+        rows = self._rows("SELECT job_id FROM active WHERE heard_s + request_s < ?", time_s)
+        return [job_id for (job_id,) in rows]
+
+    def ends_among(self, job_ids: Sequence[str]) -> list[Ended]:
+        return [ended for among, ids in _among(job_ids) for ended in self._ended(among, *ids)]
+
+    def oldest(self, count: int, chosen: Selection | None = None) -> list[Ended]:
+        condition, values = _condition(chosen or Selection(), "end_s")
+        return self._ended(f"{condition} ORDER BY end_s LIMIT ?", *values, count)
+
+    def count_ended(self, chosen: Selection) -> int:
+        condition, values = _condition(chosen, "end_s")
+        return int(self._rows(f"SELECT count(*) FROM ended WHERE {condition}", *values)[0][0])
+
+    def dated_from(self, time_s: float) -> list[tuple[str, int, float]]:
+        """The users with jobs dated at `time_s` or later, each with their number and the earliest date."""
+        query = f"""
+            SELECT user, count(*), min(time_s) FROM (
+                SELECT user, end_s AS time_s FROM ended INDEXED BY ended_by_time WHERE end_s >= ?1
+                UNION ALL SELECT user, {_ACTIVE_TIME} FROM active WHERE {_ACTIVE_TIME} >= ?1
+            ) GROUP BY +user
+        """
+        return self._rows_unless_damaged(query, time_s)
+
+    def last_heard_s(self, before_s: float) -> float | None:
+        """The latest time in the store that lies before `before_s`."""
+        query = """
+            SELECT max(end_s) FROM ended WHERE end_s < ?1
+            UNION ALL SELECT max(heard_s) FROM active WHERE heard_s < ?1
+        """
+        times = [time_s for (time_s,) in self._rows_unless_damaged(query, before_s) if time_s is not None]
+        return max(times, default=None)
+
+    def _active(self, condition: str, *parameters: object) -> list[Active]:
+        rows = self._rows(f"SELECT {self._active_columns} FROM active WHERE {condition}", *parameters)
+        return [Active(Job._make(row[:_JOB]), *row[_JOB:]) for row in rows]
+
+    def _ended(self, condition: str, *parameters: object) -> list[Ended]:
+        rows = self._rows(f"SELECT {self._ended_columns} FROM ended WHERE {condition}", *parameters)
+        return [Ended(Job._make(row[:_JOB]), *row[_JOB:]) for row in rows]
+
+    def _rows(self, query: str, *parameters: object) -> list[Any]:
+        try:
+            return self._connection.execute(query, parameters).fetchall()
+        except sqlite3.Error as error:
+            raise StoreError(
+                self.health.explain(error, f"cannot read it: {error}. Check the disk.")
+            ) from error
+
+    def _rows_unless_damaged(self, query: str, *parameters: object) -> list[Any]:
+        try:
+            return self._rows(query, *parameters)
+        except StoreError:
+            if self.health.damage:
+                return []
+            raise
+
+
+class HistoryReader(Reader):
+    """What the estimator remembers. It leaves out the jobs dated from `future_s` on, and unreadable ones."""
+
+    future_s = float("inf")
+
+    def latest(self, count: int, user: str | None = None) -> list[Ended]:
+        """The last `count` jobs that ran, and any that ended in the same instant as the first of them."""
+        condition, values = "runtime_s > 0 AND end_s < ?1", [self.future_s, count - 1]
+        who = [] if user is None else [user]
+        condition += " AND user = ?3" * len(who)
+        edge = f"SELECT end_s FROM ended WHERE {condition} ORDER BY end_s DESC LIMIT 1 OFFSET ?2"
+        return self._ended(f"{condition} AND end_s >= coalesce(({edge}), 0) ORDER BY end_s", *values, *who)
+
+    def active_of(self, user: str) -> list[Active]:
+        return self._active(f"user = ? AND {_ACTIVE_TIME} < ?", user, self.future_s)
+
+    def _rows(self, query: str, *parameters: object) -> list[Any]:
+        try:
+            return super()._rows(query, *parameters)
+        except StoreError as error:
+            self.health.found(DamagedStoreError(self.path, error.__cause__))
+            return []
+
+
+def read_marks(place: Path) -> dict[str, str]:
+    """The marks in a state folder, whether or not its daemon runs."""
+    if not store_file(place).exists():
+        return {}
+    with snapshot(place) as connection:
+        return (
+            dict(connection.execute("SELECT key, mark FROM marks")) if columns_in(connection, "marks") else {}
+        )
+
+
+def _condition(chosen: Selection, time_column: str) -> tuple[str, list[object]]:
+    condition = f"{time_column} >= ? AND {time_column} < ?"
+    if chosen.user is None:
+        return condition, [chosen.since_s, chosen.before_s]
+    return f"{condition} AND user = ?", [chosen.since_s, chosen.before_s, chosen.user]
+
+
+def _among(job_ids: Sequence[str]) -> Iterator[tuple[str, Sequence[str]]]:
+    """Conditions that select these ids, each with its parameters, of which SQLite takes only so many."""
+    for first in range(0, len(job_ids), _IDS_PER_QUERY):
+        ids = job_ids[first : first + _IDS_PER_QUERY]
+        yield f"job_id IN ({', '.join('?' * len(ids))})", ids

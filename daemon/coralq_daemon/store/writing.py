@@ -1,0 +1,117 @@
+"""Changing the store. A commit is on the disk before it returns."""
+
+import json
+import sqlite3
+from collections.abc import Iterable, Sequence
+from operator import attrgetter
+from typing import Any
+
+from coralq_daemon.store.health import Health
+from coralq_daemon.store.reading import ACTIVE, ENDED, HistoryReader, Reader
+from coralq_daemon.store.records import Changes, Counts, Ended, Score, StoreError
+from coralq_daemon.store.schema import migrate
+from coralq_workloads.store_format import FORMAT_VERSION, OUTCOME, version_of
+
+SCORED_JOBS = 10_000
+_outcome = attrgetter(*OUTCOME)
+
+
+def insertion(table: str, columns: Sequence[str]) -> str:
+    return f"INSERT INTO {table} ({', '.join(columns)}) VALUES ({', '.join('?' * len(columns))})"
+
+
+_ADD_ACTIVE, _ADD_SCORE = insertion("active", ACTIVE), insertion("scores", Score._fields)
+_ADD_ENDED, _ADD_CLOSED = insertion("ended", ENDED), insertion("ended", [*ENDED, *OUTCOME])
+_APPLY = """
+    UPDATE {} SET site_factor = coalesce(?3, site_factor), soft_limit_s = coalesce(?4, soft_limit_s)
+    WHERE job_id = ?1 AND abs(submit_s - ?2) < 1
+    AND (site_factor, soft_limit_s) IS NOT (coalesce(?3, site_factor), coalesce(?4, soft_limit_s))
+"""
+
+
+class Store(Reader):
+    """The connection that writes. `reader` is a second one, and `check_pages` has a third."""
+
+    def __init__(self, connections: Sequence[sqlite3.Connection], health: Health) -> None:
+        writer, reader, self._checker = connections
+        super().__init__(writer, health)
+        self.reader = HistoryReader(reader, health)
+        self.version = version_of(writer, self.path)
+        self.counts = Counts(*self.note("counts") or ())
+        self.refusal: str | None = None  # Why nothing may be written.
+
+    def commit(self, changes: Changes) -> None:
+        """Make all of `changes`, or none."""
+        if self.refusal:
+            raise StoreError(f"Nothing was recorded. {self.refusal}")
+        try:
+            self.migrate()
+            with self._connection:
+                self._connection.execute("BEGIN IMMEDIATE")
+                counts = self._write(changes)
+        except sqlite3.Error as error:
+            cure = "Nothing was recorded. Free some space on that disk, and send the events again."
+            raise StoreError(self.health.explain(error, f"cannot write to it: {error}. {cure}")) from error
+        self.counts = counts
+
+    def marks(self) -> dict[str, str]:
+        if self.refusal:  # It has none, but the file that it stands in for may.
+            raise StoreError(self.refusal)
+        return super().marks()
+
+    def migrate(self) -> None:
+        """Until this succeeds, as it cannot on a full disk, the store is read in its old format."""
+        if self.version < FORMAT_VERSION:
+            migrate(self._connection)
+            self.read_layout(self._connection)
+            self.reader.read_layout(self._connection)
+            self.version = FORMAT_VERSION
+
+    def check_pages(self) -> None:
+        """Look for damage in the whole file. Other threads may use the store meanwhile."""
+        try:
+            self.health.check_pages(self._checker)
+        except sqlite3.Error as error:
+            if getattr(error, "sqlite_errorname", "") != "SQLITE_INTERRUPT":
+                raise StoreError(f"{self.path}: cannot read it: {error}. Check the disk.") from error
+
+    def stop_checking(self) -> None:
+        self._checker.interrupt()
+
+    def _write(self, changes: Changes) -> Counts:
+        active = [(*a.job, a.heard_s, *_outcome(a)) for a in changes.active.values() if a]
+        removed = self._many("DELETE FROM active WHERE job_id = ?", [[job_id] for job_id in changes.active])
+        self._many(_ADD_ACTIVE, active)
+        self._many(_ADD_ENDED, [(*job, *rest) for job, *rest in changes.ended])
+        self._many(_ADD_CLOSED, [(*job, *rest, *_outcome(a)) for a, (job, *rest) in changes.closed])
+        self._many(
+            "DELETE FROM ended WHERE user = ? AND end_s = ? AND job_id = ?",
+            [(job.user, end_s, job.job_id) for job, end_s, *_ in changes.expired],
+        )
+        if changes.applied:
+            for table in ("active", "ended"):
+                self._many(_APPLY.format(table), changes.applied)
+        if changes.scores:
+            self._many(_ADD_SCORE, changes.scores)
+            self._many("DELETE FROM scores WHERE id <= (SELECT max(id) FROM scores) - ?", [[SCORED_JOBS]])
+        if marks := changes.marks.items():
+            self._many("DELETE FROM marks WHERE key = ?", [[key] for key, mark in marks if mark is None])
+            self._many("REPLACE INTO marks VALUES (?, ?)", [pair for pair in marks if pair[1] is not None])
+        added = [*changes.ended, *(ended for _, ended in changes.closed)]
+        counts = Counts(
+            self.counts.ended + len(added) - len(changes.expired),
+            self.counts.ran + _ran(added) - _ran(changes.expired),
+            self.counts.active + len(active) - removed,
+        )
+        notes = {**changes.notes, "counts": counts}
+        self._many(
+            "REPLACE INTO notes VALUES (?, ?)", [(key, json.dumps(note)) for key, note in notes.items()]
+        )
+        return counts
+
+    def _many(self, statement: str, rows: Sequence[Any]) -> int:
+        return self._connection.executemany(statement, rows).rowcount if rows else 0
+
+
+def _ran(jobs: Iterable[Ended]) -> int:
+    return sum(ended.runtime_s > 0 for ended in jobs)
