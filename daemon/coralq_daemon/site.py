@@ -8,7 +8,7 @@ with it; if the commit then fails, memory goes back to what the store holds.
 import threading
 import time
 from collections import deque
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Sequence
 from statistics import fmean
 from typing import Any
 
@@ -100,17 +100,6 @@ class Site:
         for first in range(0, len(applied), _EVENTS_PER_COMMIT):
             with self._writing:
                 self._commit(Changes(applied=applied[first : first + _EVENTS_PER_COMMIT]))
-
-    def marks(self) -> dict[str, str]:
-        """The follower's records of what it changed on jobs. Only the follower deletes them."""
-        with self._writing:
-            return self._store.marks()
-
-    def save_marks(self, marks: Mapping[str, str | None]) -> None:
-        """Save all of them or none. None deletes a mark."""
-        if marks:
-            with self._writing:
-                self._commit(Changes(marks=marks))
 
     def active_ids(self) -> list[str]:
         with self._writing:

@@ -1,6 +1,6 @@
 """The layout of the daemon's store, for the daemon that writes it and for whatever reads it.
 
-The file is SQLite, and its `user_version` is its format. Each format so far only adds tables and columns, so
+The file is SQLite, and its `user_version` is its format. Each format so far only adds columns, so
 an older store reads like a newer one in which those hold their defaults. A field appended to `Job` is a new
 column, and needs a new FORMAT_VERSION.
 """
@@ -44,7 +44,6 @@ TABLES: dict[str, dict[str, Column]] = {
         "model_id": _TEXT,
     },
     "notes": {"key": _TEXT, "json": _TEXT},
-    "marks": {"key": _TEXT, "mark": _TEXT},
 }
 
 

@@ -1,7 +1,7 @@
 """The site's jobs in SQLite. `coralq_workloads.store_format` declares the tables."""
 
 from coralq_daemon.store.opening import open_store
-from coralq_daemon.store.reading import HistoryReader, Reader, read_marks
+from coralq_daemon.store.reading import HistoryReader, Reader
 from coralq_daemon.store.records import Active, Applied, Changes, Ended, Score, Selection, StoreError
 from coralq_daemon.store.writing import SCORED_JOBS, Store
 from coralq_workloads.store_format import FILE
@@ -20,5 +20,4 @@ __all__ = [
     "Store",
     "StoreError",
     "open_store",
-    "read_marks",
 ]

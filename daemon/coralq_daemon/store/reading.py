@@ -3,7 +3,6 @@
 import json
 import sqlite3
 from collections.abc import Iterator, Sequence
-from pathlib import Path
 from typing import Any
 
 from coralq_daemon.store.health import Health
@@ -12,10 +11,7 @@ from coralq_workloads.estimator import Job
 from coralq_workloads.store_format import (
     OUTCOME,
     DamagedStoreError,
-    columns_in,
     selection,
-    snapshot,
-    store_file,
 )
 
 ENDED = (*Job._fields, *Ended._fields[1:])
@@ -36,7 +32,6 @@ class Reader:
         self._ended_columns = selection(connection, "ended", ENDED)
         self._active_columns = selection(connection, "active", ACTIVE)
         self._score_columns = selection(connection, "scores", Score._fields)
-        self._has_marks = bool(columns_in(connection, "marks"))
 
     def note(self, key: str) -> Any:
         rows = self._rows_unless_damaged("SELECT json FROM notes WHERE key = ?", key)
@@ -45,9 +40,6 @@ class Reader:
     def scores(self) -> list[Score]:
         rows = self._rows_unless_damaged(f"SELECT {self._score_columns} FROM scores ORDER BY id")
         return [Score(*row) for row in rows]
-
-    def marks(self) -> dict[str, str]:
-        return dict(self._rows("SELECT key, mark FROM marks")) if self._has_marks else {}
 
     def active_among(self, job_ids: Sequence[str]) -> list[Active]:
         return [active for among, ids in _among(job_ids) for active in self._active(among, *ids)]
@@ -122,15 +114,20 @@ class HistoryReader(Reader):
     future_s = float("inf")
 
     def latest(self, count: int, user: str | None = None) -> list[Ended]:
-        """The last `count` jobs that ran, and any that ended in the same instant as the first of them."""
-        condition, values = "runtime_s > 0 AND end_s < ?1", [self.future_s, count - 1]
-        who = [] if user is None else [user]
-        condition += " AND user = ?3" * len(who)
-        edge = f"SELECT end_s FROM ended WHERE {condition} ORDER BY end_s DESC LIMIT 1 OFFSET ?2"
-        return self._ended(f"{condition} AND end_s >= coalesce(({edge}), 0) ORDER BY end_s", *values, *who)
+        """The last `count` jobs that ran, oldest first.
 
-    def active_of(self, user: str) -> list[Active]:
-        return self._active(f"user = ? AND {_ACTIVE_TIME} < ?", user, self.future_s)
+        Jobs that ended in the same instant as the first of them come too, up to as many again.
+        """
+        who = [] if user is None else [user]
+        condition = "runtime_s > 0 AND end_s < ?1" + " AND user = ?3" * len(who)
+        edge = f"SELECT end_s FROM ended WHERE {condition} ORDER BY end_s DESC LIMIT 1 OFFSET ?2 - 1"
+        query = f"{condition} AND end_s >= coalesce(({edge}), 0) ORDER BY end_s DESC LIMIT 2 * ?2"
+        return self._ended(query, self.future_s, count, *who)[::-1]
+
+    def active_of(self, user: str, most: int = -1) -> list[Active]:
+        """The user's active jobs in order of submission, or the `most` latest of them."""
+        query = f"user = ? AND {_ACTIVE_TIME} < ? ORDER BY submit_s DESC, job_id DESC LIMIT ?"
+        return self._active(query, user, self.future_s, most)[::-1]
 
     def _rows(self, query: str, *parameters: object) -> list[Any]:
         try:
@@ -138,16 +135,6 @@ class HistoryReader(Reader):
         except StoreError as error:
             self.health.found(DamagedStoreError(self.path, error.__cause__))
             return []
-
-
-def read_marks(place: Path) -> dict[str, str]:
-    """The marks in a state folder, whether or not its daemon runs."""
-    if not store_file(place).exists():
-        return {}
-    with snapshot(place) as connection:
-        return (
-            dict(connection.execute("SELECT key, mark FROM marks")) if columns_in(connection, "marks") else {}
-        )
 
 
 def _condition(chosen: Selection, time_column: str) -> tuple[str, list[object]]:

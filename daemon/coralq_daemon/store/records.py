@@ -73,4 +73,3 @@ class Changes:
     applied: Sequence[Applied] = ()
     scores: Sequence[Score] = ()
     notes: Mapping[str, Any] = field(default_factory=dict)
-    marks: Mapping[str, str | None] = field(default_factory=dict)  # None removes the mark.

@@ -5,18 +5,18 @@ import sqlite3
 from coralq_workloads.store_format import APPLICATION_ID, FORMAT_VERSION, TABLES, columns_in
 
 # `ended` is laid out by user, so that a user's history is a few neighbouring pages.
-KEYS = {"ended": "user, end_s, job_id", "active": "job_id", "scores": "id", "notes": "key", "marks": "key"}
+KEYS = {"ended": "user, end_s, job_id", "active": "job_id", "scores": "id", "notes": "key"}
 _INDEXES = {
     "ended_by_id": "ended (job_id)",
     "ended_by_time": "ended (end_s)",
-    "active_by_user": "active (user)",
+    "active_by_submission": "active (user, submit_s)",
 }
 
 
 def migrate(connection: sqlite3.Connection) -> None:
     """Add what is missing, in one transaction.
 
-    SQLite adds a column by changing the schema alone, so neither the time nor the space grows with the jobs.
+    SQLite adds a column by changing the schema alone, so the ended jobs cost no time and no space.
     """
     with connection:
         connection.execute("BEGIN IMMEDIATE")
@@ -35,6 +35,7 @@ def migrate(connection: sqlite3.Connection) -> None:
                 connection.execute(
                     f"CREATE TABLE {table} ({', '.join(missing)}, PRIMARY KEY ({KEYS[table]})) {layout}"
                 )
+        connection.execute("DROP INDEX IF EXISTS active_by_user")  # Format 1's.
         for name, covered in _INDEXES.items():
             connection.execute(f"CREATE INDEX IF NOT EXISTS {name} ON {covered}")
         connection.execute(f"PRAGMA application_id = {APPLICATION_ID}")

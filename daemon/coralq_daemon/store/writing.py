@@ -54,11 +54,6 @@ class Store(Reader):
             raise StoreError(self.health.explain(error, f"cannot write to it: {error}. {cure}")) from error
         self.counts = counts
 
-    def marks(self) -> dict[str, str]:
-        if self.refusal:  # It has none, but the file that it stands in for may.
-            raise StoreError(self.refusal)
-        return super().marks()
-
     def migrate(self) -> None:
         """Until this succeeds, as it cannot on a full disk, the store is read in its old format."""
         if self.version < FORMAT_VERSION:
@@ -94,9 +89,6 @@ class Store(Reader):
         if changes.scores:
             self._many(_ADD_SCORE, changes.scores)
             self._many("DELETE FROM scores WHERE id <= (SELECT max(id) FROM scores) - ?", [[SCORED_JOBS]])
-        if marks := changes.marks.items():
-            self._many("DELETE FROM marks WHERE key = ?", [[key] for key, mark in marks if mark is None])
-            self._many("REPLACE INTO marks VALUES (?, ?)", [pair for pair in marks if pair[1] is not None])
         added = [*changes.ended, *(ended for _, ended in changes.closed)]
         counts = Counts(
             self.counts.ended + len(added) - len(changes.expired),
