@@ -6,6 +6,7 @@ A TRES is named as Slurm names it, in lower case: `cpu`, `mem` (MiB), `node`, `b
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Literal, TypeAlias
 
 Tres: TypeAlias = Mapping[str, float]
@@ -185,3 +186,4 @@ class Site:
     default_memory_per_node_mib: float | None = None
     not_modelled: tuple[str, ...] = ()  # What affects scheduling and is ignored, by its name in Slurm.
     warnings: tuple[str, ...] = ()
+    files: tuple[Path, ...] = field(default=(), compare=False)  # Those that were read, includes too.
