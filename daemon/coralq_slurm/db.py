@@ -27,7 +27,8 @@ class JobFilter:
     """Which jobs to load: those that were eligible or running between the two times, and match every list.
 
     Times are epoch seconds, datetimes, or strings as sacct takes them. With neither `ids` nor `start_time`,
-    sacct starts at the last midnight.
+    sacct starts at the last midnight. `truncate_time` cuts each job's times to that period. `cpus`, `nodes`
+    and `timelimit` (minutes) match exactly, or are the least where their `max_` is given too.
     """
 
     ids: Names = None
@@ -42,6 +43,15 @@ class JobFilter:
     clusters: Names = None
     wckeys: Names = None
     nodelist: Names = None
+    truncate_time: bool = False
+    association_ids: Names = None
+    constraints: Names = None
+    cpus: int | None = None
+    max_cpus: int | None = None
+    nodes: int | None = None
+    max_nodes: int | None = None
+    timelimit: int | str | None = None
+    max_timelimit: int | str | None = None
 
     def _options(self) -> list[str]:
         lists = {
@@ -54,12 +64,19 @@ class JobFilter:
             "clusters": self.clusters,
             "wckeys": self.wckeys,
             "nodelist": self.nodelist,
+            "associations": self.association_ids,
+            "constraints": self.constraints,
         }
+        sizes = {"ncpus": (self.cpus, self.max_cpus), "nnodes": (self.nodes, self.max_nodes)}
+        limits = {"min": self.timelimit, "max": self.timelimit and self.max_timelimit}
         times = {"starttime": self.start_time, "endtime": self.end_time}
         return [
             *([] if self.users else ["--allusers"]),
             *(f"--{option}={','.join(_listed(items))}" for option, items in lists.items() if items),
             *(f"--{option}={spell_time(moment)}" for option, moment in times.items() if moment is not None),
+            *(f"--{option}={least}-{most or least}" for option, (least, most) in sizes.items() if least),
+            *(f"--timelimit-{end}={limit}" for end, limit in limits.items() if limit),
+            *(["--truncate"] if self.truncate_time else []),
         ]
 
 
@@ -143,6 +160,18 @@ class Jobs(Collection[int, Job]):
 
     def _fetch(self) -> Self:
         return self.load(self._filter)
+
+    @property
+    def cpus(self) -> int:
+        return self._total("cpus")
+
+    @property
+    def nodes(self) -> int:
+        return self._total("num_nodes")
+
+    @property
+    def memory(self) -> int:
+        return self._total("memory")
 
 
 def query(*options: str) -> list[Job]:

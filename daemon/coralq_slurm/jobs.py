@@ -120,7 +120,8 @@ class Job(Record):
             run_patiently("scontrol", "update", f"JobId={self.id}", *arguments)
 
     def cancel(self) -> None:
-        self._scancel()
+        """Cancel the job. One that has ended, or that Slurm has forgotten, raises nothing."""
+        self._scancel(kills=True)
 
     def send_signal(self, signal: int | str, steps: str = "children", hurry: bool = False) -> None:
         """Signal the job's steps ("children"), its batch script ("batch"), or both ("all")."""
@@ -131,7 +132,8 @@ class Job(Record):
             if name not in signals.Signals.__members__:
                 raise ValueError(f"{signal!r} is not a signal.")
             signal = signals.Signals[name]
-        self._scancel(f"--signal={int(signal)}", *_SIGNAL_TARGETS[steps], *(["--hurry"] if hurry else []))
+        options = [f"--signal={int(signal)}", *_SIGNAL_TARGETS[steps], *(["--hurry"] if hurry else [])]
+        self._scancel(*options, kills=int(signal) == signals.SIGKILL)
 
     def hold(self, mode: str | None = None) -> None:
         """Hold the job. With mode "user", its owner may release a hold that an administrator placed."""
@@ -155,11 +157,19 @@ class Job(Record):
             raise RPCError(msg=f"Job {self.id} has no script: {done.stderr.decode(errors='replace').strip()}")
         return done.stdout.decode(errors="replace")
 
-    def _scancel(self, *options: str) -> None:
-        # For an unknown job, scancel exits with 0, and complains only when it is verbose.
-        complaints = complete("scancel", "--verbose", *options, str(self.id)).stderr.decode(errors="replace")
+    def _scancel(self, *options: str, kills: bool) -> None:
+        harmless = ["already completing or completed", *["Invalid job id"] * kills]
+        # Without --signal, scancel may exit with 0 after an error, and complains only when it is verbose.
+        try:
+            complaints = complete("scancel", "--verbose", *options, str(self.id)).stderr.decode(
+                errors="replace"
+            )
+        except RPCError as error:
+            if any(reason in error.msg for reason in harmless):
+                return
+            raise
         for line in complaints.splitlines():
-            if "Kill job error" in line and "already completing or completed" not in line:
+            if "Kill job error" in line and not any(reason in line for reason in harmless):
                 raise RPCError(msg=line)
 
 

@@ -13,7 +13,7 @@ from coralq_slurm.commands import run
 from coralq_slurm.errors import RPCError
 
 
-def _show(entity: str, name: str | None = None) -> list[dict[str, str]]:
+def show(entity: str, name: str | None = None) -> list[dict[str, str]]:
     if name is not None and (not name or name.startswith("-")):
         raise RPCError(msg=f"There is no {entity} {name!r}.")
     output = run("scontrol", "--all", "--oneliner", "show", entity, *([name] if name else []))
@@ -64,7 +64,7 @@ class Node(Record):
 
     @staticmethod
     def load(name: str) -> "Node":
-        return _node(_show("node", name)[0])
+        return _node(show("node", name)[0])
 
 
 def _node(node: dict[str, str]) -> Node:
@@ -112,7 +112,7 @@ class Nodes(Collection[str, Node]):
 
     @classmethod
     def load(cls, preload_passwd_info: bool = False) -> Self:
-        return cls(map(_node, _show("node")))
+        return cls(map(_node, show("node")))
 
     @property
     def total_cpus(self) -> int:
@@ -173,7 +173,7 @@ class Partition(Record):
 
     @staticmethod
     def load(name: str) -> "Partition":
-        return _partition(_show("partition", name)[0])
+        return _partition(show("partition", name)[0])
 
 
 def _partition(partition: dict[str, str]) -> Partition:
@@ -211,7 +211,7 @@ class Partitions(Collection[str, Partition]):
 
     @classmethod
     def load(cls) -> Self:
-        return cls(map(_partition, _show("partition")))
+        return cls(map(_partition, show("partition")))
 
     @property
     def total_cpus(self) -> int:
@@ -235,7 +235,7 @@ class Reservation(Record):
 
     @staticmethod
     def load(name: str) -> "Reservation":
-        return _reservation(_show("reservation", name)[0])
+        return _reservation(show("reservation", name)[0])
 
 
 def _reservation(reservation: dict[str, str]) -> Reservation:
@@ -258,4 +258,4 @@ class Reservations(Collection[str, Reservation]):
 
     @classmethod
     def load(cls) -> Self:
-        return cls(map(_reservation, _show("reservation")))
+        return cls(map(_reservation, show("reservation")))

@@ -4,6 +4,7 @@ import os
 import re
 import shlex
 import tempfile
+import warnings
 from collections.abc import Callable, Mapping
 from datetime import datetime
 from pathlib import Path
@@ -11,6 +12,7 @@ from typing import Any, NamedTuple
 
 from coralq_slurm import values
 from coralq_slurm.commands import run
+from coralq_slurm.directives import directives
 from coralq_slurm.errors import RPCError
 
 
@@ -147,6 +149,13 @@ _SWITCHES: dict[str, dict[Any, str | None]] = {
     },
 }
 _ATTRIBUTES = frozenset({*_OPTIONS, *_SWITCHES, "script", "script_args", "environment"})
+_VARIABLE_PREFIX = "PYSLURM_JOBDESC_"
+_TRUTH = {"true": True, "1": True, "false": False, "0": False}
+# What a script's options stand for: an attribute that takes their value, or an attribute and its value.
+_VALUE_OPTIONS = {option.sbatch: name for name, option in _OPTIONS.items()} | {"export": "environment"}
+_FLAG_OPTIONS: dict[str | None, tuple[str, Any]] = {"--hold": ("priority", 0)} | {
+    flag: (name, value) for name, flags in _SWITCHES.items() for value, flag in reversed(flags.items())
+}
 
 
 class JobSubmitDescription:
@@ -155,6 +164,7 @@ class JobSubmitDescription:
     def __init__(self, **attributes: Any) -> None:
         self._given: dict[str, Any] = {}
         self._reads_environment = False
+        self._in_script: set[str] = set()  # Attributes that sbatch will read from the script by itself.
         for name, value in attributes.items():
             setattr(self, name, value)
 
@@ -166,20 +176,43 @@ class JobSubmitDescription:
     def __setattr__(self, name: str, value: Any) -> None:
         if name.startswith("_"):
             super().__setattr__(name, value)
-        elif name not in _ATTRIBUTES:
+            return
+        if name not in _ATTRIBUTES:
             raise AttributeError(f"JobSubmitDescription has no {name!r}; docs/shim.md lists what it has.")
-        elif value is None:
+        self._in_script = set() if name == "script" else self._in_script - {name}
+        if value is None:
             self._given.pop(name, None)
         else:
             self._given[name] = value
 
-    def load_environment(self) -> None:
-        """Let SBATCH_* variables fill the attributes that are unset."""
-        self._reads_environment = True
+    def load_environment(self, overwrite: bool = False) -> None:
+        """Fill the unset attributes, or all, from variables such as PYSLURM_JOBDESC_TIME_LIMIT.
 
-    def load_sbatch_options(self) -> None:
-        """Check that there is a script. sbatch always lets its #SBATCH lines fill the unset attributes."""
-        self._script()
+        It also lets sbatch see its own SBATCH_* variables, which apply to what is still unset.
+        """
+        self._reads_environment = True
+        for variable, text in os.environ.items():
+            if not variable.startswith(_VARIABLE_PREFIX):
+                continue
+            name = variable.removeprefix(_VARIABLE_PREFIX).lower()
+            if name not in _ATTRIBUTES:
+                warnings.warn(f"{variable} is ignored: JobSubmitDescription has no {name!r}.", stacklevel=2)
+            elif overwrite or name not in self._given:
+                setattr(self, name, _TRUTH.get(text.lower(), text) if name in _SWITCHES else text)
+
+    def load_sbatch_options(self, overwrite: bool = False) -> None:
+        """Fill the unset attributes, or all, from the script's #SBATCH lines. Values stay strings."""
+        script = self._script()
+        text = script if isinstance(script, str) else script.read_text(encoding="utf-8", errors="replace")
+        found: dict[str, Any] = {}
+        for option, value in directives(text):
+            if meaning := _FLAG_OPTIONS.get(f"--{option}={value}" if value else f"--{option}"):
+                found[meaning[0]] = meaning[1]
+            elif value and option in _VALUE_OPTIONS:
+                found[_VALUE_OPTIONS[option]] = value
+        taken = {name: value for name, value in found.items() if overwrite or name not in self._given}
+        self._given |= taken
+        self._in_script |= taken.keys()
 
     def submit(self) -> int:
         """Submit the job, and return its id. `script` is a path, or the text of a script."""
@@ -196,7 +229,7 @@ class JobSubmitDescription:
                 exported = Path(scratch, "environment")
                 exported.write_bytes(os.fsencode("".join(f"{k}={v}\0" for k, v in self.environment.items())))
                 options.append(f"--export-file={exported}")
-            elif self.environment is not None:
+            elif self.environment is not None and "environment" not in self._in_script:
                 options.append(f"--export={_joined(self.environment)}")
             command = ["sbatch", "--parsable", *options, str(script), *map(str, arguments)]
             output = run(*command, environment=environment)
@@ -217,11 +250,13 @@ class JobSubmitDescription:
     def _sbatch_options(self) -> list[str]:
         options: list[str] = []
         for name, value in self._given.items():
+            if name in self._in_script:
+                continue
             if name in _SWITCHES:
                 if value not in _SWITCHES[name]:
                     raise ValueError(f"{name} is {value!r}; it must be one of {list(_SWITCHES[name])}.")
                 options += filter(None, [_SWITCHES[name][value]])
-            elif name == "priority" and value == 0:
+            elif name == "priority" and value in (0, "0"):
                 options.append("--hold")
             elif option := _OPTIONS.get(name):
                 if option.sbatch is None:

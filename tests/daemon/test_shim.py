@@ -107,9 +107,12 @@ def test_a_running_job(cluster):
     assert pyslurm.Job.load(job.id).requeue_count == 1
 
 
-def test_suspend(cluster):
+def test_steps_and_suspend(cluster):
     job = pyslurm.Job(submit("sleep 600", partitions="short"))
     cluster.wait_for_state(job.id, "RUNNING")
+    steps = pyslurm.jobstep()
+    assert (steps.get()[job.id][-5]["name"], steps.layout(job.id, 7)) == ("batch", {})
+    assert steps.layout(job.id, -5) == {"node_list": "n2", "node_cnt": 1, "task_cnt": 1}
     job.suspend()
     assert pyslurm.Job.load(job.id).state == "SUSPENDED"
     job.unsuspend()
@@ -207,7 +210,7 @@ def test_nodes_partitions_and_reservations(cluster):
     "call",
     [
         lambda: pyslurm.Job.load(99999),
-        lambda: pyslurm.Job(99999).cancel(),
+        lambda: pyslurm.Job(99999).send_signal("USR1"),
         lambda: pyslurm.Job(99999).hold(),
         lambda: pyslurm.Job(99999).get_batch_script(),
         lambda: pyslurm.db.Job.load(99999),
@@ -219,6 +222,88 @@ def test_nodes_partitions_and_reservations(cluster):
 def test_what_does_not_exist_raises(cluster, call):
     with pytest.raises(pyslurm.RPCError):
         call()
+
+
+def test_killing_a_job_that_slurm_has_forgotten_raises_nothing(cluster):
+    assert pyslurm.Job(99999).cancel() is None
+    assert pyslurm.Job(99999).send_signal("KILL") is None
+
+
+def test_options_from_the_script_and_the_environment_reach_the_job(cluster, monkeypatch):
+    script = "#!/bin/sh\n#SBATCH -t 20 --hold -J script\n#SBATCH --mem=10 --comment=script\ntrue\n"
+    monkeypatch.delenv("SBATCH_PARTITION")
+    monkeypatch.setenv("SBATCH_JOB_NAME", "sbatch")
+    monkeypatch.setenv("PYSLURM_JOBDESC_NTASKS", "2")
+    for overwrite, minutes, memory in ((False, 7, 30), (True, 20, 10)):
+        description = pyslurm.JobSubmitDescription(script=script, time_limit=7, memory_per_node=30)
+        description.load_environment()
+        description.load_sbatch_options(overwrite=overwrite)
+        description.comment += ", changed"
+        job = pyslurm.Job.load(description.submit())
+        assert (job.time_limit, job.ntasks, job.priority, job.memory_per_node) == (minutes, 2, 0, memory)
+        assert (job.name, job.comment) == ("sbatch", "script, changed")
+
+
+def test_the_legacy_listings(cluster):
+    job_id = submit(priority=0, partitions="short")
+    jobs = pyslurm.job()
+    assert jobs.find("job_state", "PENDING") == [
+        i for i, j in jobs.get().items() if j["job_state"] == "PENDING"
+    ]
+    assert job_id in jobs.find("partition", "short") and jobs.find("no such key", None) == []
+
+    node = pyslurm.node().get()["n1"]
+    assert (node["cpus"], node["real_memory"], node["partitions"]) == (8, 1000, ["main"])
+    assert node["alloc_cpus"] >= 0 and node["alloc_mem"] >= 0 and node["gres"] == []
+    assert pyslurm.node().ids() == ["n1", "n2"] and list(pyslurm.node().get_node("n2")) == ["n2"]
+    main, short = map(pyslurm.partition().find_id, ["main", "short"])
+    assert (main["max_time"], main["default_time"], main["flags"]["Default"]) == ("UNLIMITED", "NONE", 1)
+    assert (short["max_time"], short["max_time_str"], short["default_time"]) == (3600, "0-01:00:00", 600)
+
+    options = ("StartTime=now+60days", "Duration=60", "Users=root", "Nodes=n2")
+    cluster.run("scontrol", "create", "reservation", "ReservationName=old", *options)
+    found = pyslurm.reservation().get()["old"]
+    if cluster.accounting:
+        stored = pyslurm.slurmdb_reservations()
+        stored.set_reservation_condition(found["start_time"] - 10, found["end_time"] + 10)
+        (row,) = wait_for(stored.get, "slurmdbd to hear of the reservation").values()
+        assert (row["name"], row["time_start"]) == ("old", found["start_time"])
+    cluster.run("scontrol", "delete", "ReservationName=old")
+    assert (found["end_time"] - found["start_time"], found["node_list"], found["users"]) == (
+        3600,
+        "n2",
+        ["root"],
+    )
+    assert pyslurm.licenses().get() == pyslurm.topology().get() == {}
+    assert pyslurm.epoch2date(1_700_000_000) == "Tue Nov 14 22:13:20 2023"
+
+
+def test_the_legacy_controller(cluster):
+    submit(priority=0)
+    settings, statistics = pyslurm.config().get(), pyslurm.statistics().get()
+    assert (settings["schedtype"], settings["first_job_id"]) == ("sched/backfill", 1)
+    assert settings["version"] == pyslurm.version() and pyslurm.slurm_api_version()[:2] in [(22, 5), (24, 11)]
+    assert time.time() - 86400 < settings["boot_time"] <= statistics["req_time"] <= time.time()
+    assert statistics["jobs_submitted"] >= 1 and statistics["rpc_user_stats"]["root"]["id"] == 0
+    assert statistics["rpc_type_stats"]["REQUEST_SUBMIT_BATCH_JOB"]["count"] >= 1
+    (primary,) = pyslurm.get_controllers()
+    assert (pyslurm.is_controller(primary), pyslurm.is_controller("n2")) == ("primary", None)
+    assert pyslurm.slurm_ping() == 0
+    with pytest.raises(ValueError, match="does not answer"):
+        pyslurm.slurm_ping(1)
+
+
+def test_the_legacy_host_list(cluster):
+    hosts = pyslurm.hostlist()
+    assert hosts.create("a10,a[1-2],a1")
+    assert (hosts.count(), hosts.find("a2"), hosts.find("b")) == (4, 2, -1)
+    hosts.uniq()
+    assert (hosts.get(), hosts.push("b[1-2500]"), hosts.pop()) == ("a[1-2,10]", 2500, "a1")
+    assert hosts.get() == "a[2,10],b[1-2500]"
+    with pytest.raises(ValueError, match="not a list of hosts"):
+        hosts.push("--help")
+    hosts.destroy()
+    assert hosts.get() is None
 
 
 def test_the_legacy_interface(cluster):
@@ -236,7 +321,7 @@ def test_the_legacy_interface(cluster):
 @pytest.mark.parametrize("cluster", ["22.05"], indirect=True)
 def test_accounting(cluster):
     began = int(time.time()) - 1
-    job_id = cluster.submit("-pshort", "-n2", "-Jsleeper", script="sleep 1; exit 4")
+    job_id = cluster.submit("-pshort", "-n2", "-Jsleeper", script="sleep 2; exit 4")
     job = accounted(job_id, "FAILED")
     assert (job.user_name, job.partition, job.cpus, job.time_limit, job.exit_code) == (
         "nobody",
@@ -256,3 +341,25 @@ def test_accounting(cluster):
     assert not found(partitions=["main"])
     assert not found(accounts=["other"])
     assert not found(start_time=began - 100, end_time=began - 50)
+    assert found(cpus=2, nodes=1, timelimit=10) and found(
+        cpus=1, max_cpus=2, timelimit=5, max_timelimit="1:00:00"
+    )
+    assert not any([found(cpus=1), found(nodes=2), found(timelimit=5), found(constraints=["fast"])])
+    assert not found(association_ids=[99999])
+
+    jobs = pyslurm.db.Jobs.load(pyslurm.db.JobFilter(ids=[job_id]))
+    assert (jobs.cpus, jobs.nodes, jobs.memory) == (2, 1, job.memory)
+    period = {"start_time": job.start_time + 1, "end_time": job.end_time + 60}
+    for truncate, start in ((False, job.start_time), (True, job.start_time + 1)):
+        cut = pyslurm.db.Jobs.load(pyslurm.db.JobFilter(**period, truncate_time=truncate))[job_id]
+        assert (cut.start_time, cut.elapsed_time) == (start, job.end_time - start)
+
+    since = time.strftime("%Y-%m-%dT%H:%M:%S", time.localtime(began)).encode()
+    for old in (pyslurm.slurmdb_jobs().get(starttime=since), pyslurm.slurmdb_jobs().get([job_id], [65534])):
+        keys = ("jobname", "state", "state_str", "exitcode", "end", "timelimit")
+        assert [old[job_id][key] for key in keys] == ["sleeper", 5, "FAILED", 4 << 8, job.end_time, 10]
+    assert pyslurm.qos().get()["normal"]["usage_factor"] == 1
+    assert pyslurm.slurmdb_clusters().ids() == [job.cluster]
+    events = pyslurm.slurmdb_events()
+    events.set_event_condition(began - 86400, began + 60)
+    assert {event["cluster"] for event in events.get().values()} == {job.cluster}

@@ -113,3 +113,52 @@ def test_a_bad_time_out_is_named(monkeypatch, seconds):
     monkeypatch.setenv("CORALQ_SLURM_TIMEOUT_S", seconds)
     with pytest.raises(pyslurm.RPCError, match="CORALQ_SLURM_TIMEOUT_S is"):
         pyslurm.Jobs.load()
+
+
+SCRIPT = """#!/bin/sh
+# A remark.
+
+#SBATCH --time 20 -n2   # --qos=remark
+#SBATCH --job-name="a #1=b" -p one,two
+#SBATCH --exclusive --no-requeue -O
+#SBATCH -c=3 --mem-per-cpu = 1G --hint=nomultithread -H
+#SBATCH --kill-on-invalid-dep=yes --time=30 --nice
+##SBATCH --account=off
+true
+#SBATCH --wckey=late
+"""
+
+
+def test_sbatch_lines_fill_the_attributes(tmp_path):
+    (tmp_path / "run.sh").write_bytes(SCRIPT.encode() + b"echo \xff")
+    description = pyslurm.JobSubmitDescription(script=tmp_path / "run.sh", ntasks=5)
+    description.load_sbatch_options()
+    expected = {
+        **{"time_limit": "30", "ntasks": 5, "name": "a #1=b", "partitions": "one,two", "priority": 0},
+        **{"resource_sharing": "no", "is_requeueable": False, "overcommit": True, "cpus_per_task": "3"},
+        **{"memory_per_cpu": "1G", "kill_on_invalid_dependency": True},
+        **dict.fromkeys(["qos", "account", "wckey", "nice"]),
+    }
+    assert {name: getattr(description, name) for name in expected} == expected
+    description.load_sbatch_options(overwrite=True)
+    assert description.ntasks == "2"
+
+
+def test_variables_fill_the_attributes(monkeypatch):
+    for name, value in {"NAME": "true", "NTASKS": "4", "IS_REQUEUEABLE": "False"}.items():
+        monkeypatch.setenv(f"PYSLURM_JOBDESC_{name}", value)
+    description = pyslurm.JobSubmitDescription(ntasks=5)
+    description.load_environment()
+    assert (description.name, description.ntasks, description.is_requeueable) == ("true", 5, False)
+    monkeypatch.setenv("PYSLURM_JOBDESC_CPU_FREQUENCY", "high")
+    with pytest.warns(UserWarning, match="PYSLURM_JOBDESC_CPU_FREQUENCY is ignored"):
+        description.load_environment(overwrite=True)
+    assert description.ntasks == "4"
+
+
+def test_legacy_licences_and_switches(command):
+    command("scontrol", "echo 'SwitchName=top Level=1 LinkSpeed=1 Nodes=n[1-2] Switches=s[0-1]'")
+    top = pyslurm.topology().get()["top"]
+    assert (top["level"], top["nodes"], top["switches"]) == (1, "n[1-2]", "s[0-1]")
+    command("scontrol", "echo 'LicenseName=ansys Total=10 Used=3 Free=7 Reserved=0 Remote=no'")
+    assert pyslurm.licenses().get() == {"ansys": {"total": 10, "in_use": 3, "available": 7, "remote": 0}}

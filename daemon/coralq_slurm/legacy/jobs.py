@@ -1,11 +1,10 @@
-"""pyslurm's older interface, which returns dicts and raises ValueError."""
+"""The controller's jobs, as dicts."""
 
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Mapping
 from typing import Any
 
-from coralq_slurm.errors import RPCError
 from coralq_slurm.jobs import Job, Jobs
+from coralq_slurm.legacy.base import Fields, Listing, as_value_error, clock, renamed
 from coralq_slurm.submission import JobSubmitDescription
 
 # Old keys, and the attributes that replaced them.
@@ -53,15 +52,9 @@ _SUBMIT_KEYS = {
 }
 
 
-class job:
-    """The controller's jobs, as dicts."""
-
-    def get(self) -> dict[int, dict[str, Any]]:
-        with _as_value_error():
-            return {job_id: _as_dict(record) for job_id, record in Jobs.load().items()}
-
-    def ids(self) -> list[int]:
-        return list(self.get())
+class job(Listing[int]):
+    def _load(self) -> dict[int, Fields]:
+        return {job_id: _as_dict(record) for job_id, record in Jobs.load().items()}
 
     def find_id(self, jobid: int | str) -> list[dict[str, Any]]:
         """Return the job in a list, or all the tasks of an array. `7_2` names one task."""
@@ -90,30 +83,15 @@ class job:
             options["priority"] = 0
         if most := options.pop("max_nodes", None):
             options["nodes"] = {"min": options.get("nodes", 1), "max": most}
-        with _as_value_error():
+        with as_value_error():
             return JobSubmitDescription(**options).submit()
 
 
-@contextmanager
-def _as_value_error() -> Iterator[None]:
-    try:
-        yield
-    except (RPCError, AttributeError) as error:
-        raise ValueError(str(error)) from error
-
-
-def _clock(seconds: int) -> str:
-    return f"{seconds // 86400}-{seconds // 3600 % 24:02}:{seconds // 60 % 60:02}:{seconds % 60:02}"
-
-
 def _as_dict(record: Job) -> dict[str, Any]:
-    fields = record.to_dict()
-    for old, new in _JOB_KEYS.items():
-        fields[old] = fields.pop(new)
-    fields |= {key: value or 0 for key, value in fields.items() if key.endswith("_time")}
+    fields = renamed(record, _JOB_KEYS)
     return fields | {
         "time_min": fields["time_limit_min"] or 0,
-        "time_limit_str": _clock(record.time_limit * 60) if record.time_limit else "UNLIMITED",
-        "run_time_str": _clock(record.run_time).removeprefix("0-"),
+        "time_limit_str": clock(record.time_limit * 60) if record.time_limit else "UNLIMITED",
+        "run_time_str": clock(record.run_time).removeprefix("0-"),
         "exit_code": f"{record.exit_code or 0}:{record.exit_code_signal or 0}",
     }
