@@ -49,6 +49,10 @@ def deploy(
         for path in paths:
             say(f"{verb} {path}")
     say(f"Read {folder / 'coralq.toml'}, then: systemctl enable --now {folder.absolute() / 'coralq.service'}")
+    if scheduler is Scheduler.PBS:
+        say(
+            f"The first lines of {folder / 'pbs_queuejob.py'} install the hook. It must run after all others."
+        )
 
 
 def _check_kept(settings: Path, scheduler: Scheduler) -> None:

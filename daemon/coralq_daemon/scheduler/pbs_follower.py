@@ -8,6 +8,7 @@ from pathlib import Path
 
 from coralq_daemon.core import Core
 from coralq_daemon.scheduler.modes import Cluster
+from coralq_daemon.scheduler.pbs_hooks import hooks_folder, submission_hooks, why_out_of_order
 from coralq_daemon.tasks import repeating
 from coralq_daemon.wire import InvalidField, read_event
 from coralq_proto.messages import STATES
@@ -21,26 +22,44 @@ _NO_PRIORITY = "PBS has no site factor. Use soft-limit mode."
 
 @contextmanager
 def following_pbs(core: Core) -> Iterator[None]:
-    core.control.adopt(Cluster(), _NO_PRIORITY if core.settings.mode == "priority" else None)
+    _adopt_mode(core)
     with repeating(
         "accounting follower", PbsFollower(core).one_pass, core.settings.follow.interval, core.problems
     ):
         yield
 
 
+def _adopt_mode(core: Core) -> None:
+    why_unsafe = _NO_PRIORITY if core.settings.mode == "priority" else None
+    if core.settings.mode == "soft-limit":
+        with suppress(OSError):  # The accounting folder may be a copy. Then `coralq doctor` asks for a look.
+            why_unsafe = why_out_of_order(submission_hooks(hooks_folder(core.settings.follow.pbs_accounting)))
+    core.control.adopt(Cluster(), why_unsafe)
+
+
+def _day(ago_s: float = 0) -> str:
+    return time.strftime("%Y%m%d", time.localtime(time.time() - ago_s))
+
+
 def day_files(folder: Path) -> list[Path]:
-    return sorted(path for path in folder.iterdir() if re.fullmatch(r"\d{8}", path.name))
+    """The files up to today's. A clock that was ahead for a moment leaves later ones."""
+    today = _day()
+    return sorted(
+        path for path in folder.iterdir() if re.fullmatch(r"\d{8}", path.name) and path.name <= today
+    )
 
 
 class PbsFollower:
     def __init__(self, core: Core) -> None:
-        self._core, follow = core, core.settings.follow
-        first_day = time.strftime("%Y%m%d", time.localtime(time.time() - follow.catch_up))
-        cursor: tuple[str, int] = core.site.note(_CURSOR) or (first_day, 0)
+        self._core = core
+        cursor: tuple[str, int] = core.site.note(_CURSOR) or (_day(core.settings.follow.catch_up), 0)
         self._day, self._offset = cursor
 
     def one_pass(self) -> bool:
         """Read some lines, and return whether there may be more."""
+        _adopt_mode(self._core)
+        if self._day > _day():  # The clock has come back. An end that is read twice counts once.
+            self._day, self._offset = _day(self._core.settings.follow.catch_up), 0
         files = [
             path for path in day_files(self._core.settings.follow.pbs_accounting) if path.name >= self._day
         ]
