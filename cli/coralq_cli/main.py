@@ -23,6 +23,7 @@ from coralq_cli.commands import (
     load_model,
     replay,
     serve,
+    site,
     status,
     sweep,
     train,
@@ -59,6 +60,7 @@ app.command()(load_model.load_model)
 app.command()(deploy.deploy)
 app.command()(doctor.doctor)
 app.command()(undo.undo)
+app.add_typer(site.app, name="site")
 app.add_typer(coflow_app, name="coflow")
 
 

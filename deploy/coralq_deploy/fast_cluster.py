@@ -186,7 +186,8 @@ class FastCluster:
         self._write("slurmdbd.conf", database, 0o600)
         if self._hooks:
             write_files(self.folder, run_folder=self.folder, slurm_conf=self.folder / "slurm.conf")
-        self._write_slurm_conf({})  # The controller refuses a partition whose QOS does not exist yet.
+        # The controller wants a partition, and refuses one whose QOS does not exist yet.
+        self._write_slurm_conf({"starting": ""})
 
     def _write_slurm_conf(self, partitions: Mapping[str, str]) -> None:
         paths = {
