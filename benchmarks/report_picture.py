@@ -19,10 +19,9 @@ from matplotlib.image import imread
 from matplotlib.patches import Rectangle
 
 from common import load
-from coralq_cli.comparison import compare, standard_runs
-from coralq_cli.estimators import Estimators
 from coralq_cli.reports.replay import write_report
 from coralq_common.files import atomic_path
+from coralq_studies import compare
 
 PICTURE = Path(__file__).resolve().parents[1] / "docs" / "images" / "report.png"
 # In pixels. At 72 dots an inch, a font's size is in pixels too.
@@ -74,7 +73,7 @@ class Sheet:
 
 def report_page() -> str:
     with tempfile.TemporaryDirectory() as folder:
-        write_report(compare(load("KTH"), standard_runs(), Estimators()), path := Path(folder, "report.html"))
+        write_report(compare(load("KTH")), path := Path(folder, "report.html"))
         return path.read_text(encoding="utf-8")
 
 

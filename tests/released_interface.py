@@ -38,6 +38,7 @@ PACKAGES = [
     "coralq_backfill_sim",
     "coralq_emulation",
     "coralq_studies",
+    "coralq_cli.reports.replay",
     "coralq_proto",
     "coralq_slurm",
 ]

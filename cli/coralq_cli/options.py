@@ -1,11 +1,14 @@
 """Options that several commands share."""
 
 from pathlib import Path
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
 from coralq_common.errors import CoralQError
+
+if TYPE_CHECKING:
+    from coralq_studies import Estimators
 
 Json = Annotated[bool, typer.Option("--json", help="Print one JSON object instead of text.")]
 ModelFolder = Annotated[
@@ -29,6 +32,17 @@ CoralWeight = Annotated[
 CentreWeight = Annotated[
     float | None, typer.Option(metavar="W", help="The centre loss's weight. Default: 0.")
 ]
+
+
+def estimators_for(model: Path | None, quantile: float, server: str | None = None) -> "Estimators":
+    """What --model, --quantile and --server stand for."""
+    if server:  # Imported only now, because most runs need no gRPC.
+        from coralq_cli.served_estimators import ServedEstimators
+
+        return ServedEstimators(model, quantile, server)
+    from coralq_studies import Estimators
+
+    return Estimators(model, quantile)
 
 
 def given(**options: Any) -> dict[str, Any]:

@@ -1,18 +1,13 @@
 """`coralq train`, `evaluate`, `transfer` and `tune`."""
 
 import json
-import tomllib
-from dataclasses import replace
 
 import numpy as np
 import pytest
 
-from coralq_backfill_sim import Metrics
-from coralq_cli import tuning
-from coralq_cli.tuning_advice import configuration
 from coralq_daemon.settings import load_settings
 from coralq_predictor import Model
-from coralq_workloads import CoralQError, synthetic_log, write_swf
+from coralq_workloads import synthetic_log, write_swf
 
 
 @pytest.fixture(scope="module")
@@ -64,38 +59,10 @@ def test_transfer_gives_the_posters_table_and_picture(coralq, logs, tmp_path):
 def test_tune_prints_settings_that_the_daemon_accepts(coralq, tmp_path):
     write_swf(synthetic_log(2400, load=0.9), tmp_path / "busy.swf")
     text = coralq("tune", tmp_path / "busy.swf", "--max-wait", "3x", "--seeds", 2).stdout
+    assert text.startswith("Not a forecast: no site was given") and "no recommendation" in " ".join(
+        text.split()
+    )
     assert "with requests (control)" in text and "PriorityMaxAge=" in text
     lines = text.partition("The daemon's settings:")[2].partition("slurm.conf:")[0]
     (tmp_path / "coralq.toml").write_text(lines)
     assert load_settings(tmp_path / "coralq.toml").mode == "priority"
-
-
-@pytest.mark.parametrize(("size", "limit", "verdict"), [(10**5, "2x", "no_gain"), (256, "1m", "over_limit")])
-def test_tune_says_when_nothing_helps(size, limit, verdict):
-    workload = replace(synthetic_log(2400, load=0.9), processors=size)
-    result = tuning.tune(workload, Model(), ["priority"], tuning.WaitLimit.parse(limit), 2, lambda *_: None)
-    assert (result["verdict"], result["mode"]) == (verdict, "advisory")
-    assert tomllib.loads("\n".join(configuration(result, pbs=False)["settings"]))["mode"] == "advisory"
-
-
-@pytest.mark.parametrize(
-    ("slowdowns", "longest", "verdict"),
-    [
-        ([5, 6, 7], 120, "helps"),
-        ([5, 6, 11], 120, "gain_did_not_hold"),
-        ([9.9, 9.9, 9.9], 120, "gain_did_not_hold"),
-        ([5, 6, 7], 130, "limit_did_not_hold"),
-    ],
-)
-def test_the_second_half_must_confirm_the_gain_and_the_limit(slowdowns, longest, verdict):
-    def runs(slowdowns, longest):
-        return [Metrics(1, 0, longest, None, slowdown, 0, 0, 0) for slowdown in slowdowns]
-
-    limit = tuning.WaitLimit.parse("1.25x")
-    assert tuning._verdict(runs(slowdowns, longest), runs([10] * 3, 100), limit) == verdict
-
-
-def test_a_limit_needs_a_unit():
-    assert tuning.WaitLimit.parse("72h") == tuning.WaitLimit(72 * 3600, relative=False)
-    with pytest.raises(CoralQError, match="add a unit"):
-        tuning.WaitLimit.parse("1.5")

@@ -80,6 +80,11 @@ def test_replay_imports_no_torch_and_help_no_pandas(log):
         (["--server", "nonsense"], "unix:PATH or HOST:PORT"),
         (["--policy", "lifo"], "Choose from fcfs"),
         (["--estimator", "guess"], "Choose from request"),
+        (["--policy", "absent:Mine"], "No module named 'absent'"),
+        (["--policy", "mine.py:Mine"], "write it as module:Class"),
+        (["--policy", "json:Mine"], "has no attribute 'Mine'"),
+        (["--estimator", "json:JSONDecoder"], "Subclass coralq_workloads.Estimator"),
+        (["--repeats", "1000000"], "--repeats 1000000: give 1 to 1,000"),
         (["--window", "soon"], "not a duration"),
         (["--quantile", "90"], "between 0 and 1"),
         (["--model", "{folder}"], "card.json"),
@@ -96,4 +101,4 @@ def test_an_ascii_terminal_gets_escapes(coralq, tmp_path):
     done = coralq(
         "replay", "é.swf", "--policy=easy", cwd=tmp_path, env=os.environ | {"PYTHONIOENCODING": "ascii"}
     )
-    assert done.stdout.startswith(r"\xe9.swf: 50 jobs")
+    assert r"\xe9.swf: 50 jobs" in done.stdout

@@ -8,12 +8,9 @@ from html.parser import HTMLParser
 import numpy as np
 import pytest
 
-from coralq_backfill_sim import replay
-from coralq_cli.comparison import BASELINE, Run, compare
-from coralq_cli.estimators import Estimators
-from coralq_cli.reports.replay import findings, write_report
-from coralq_cli.reports.replay.study import make_study
+from coralq_cli.reports.replay import wording, write_report
 from coralq_cli.reports.replay.timelines import mean_level
+from coralq_studies import Variant, compare
 from coralq_workloads import Workload, synthetic_log
 
 HOSTILE = "<script>=cmd()$\\x$"
@@ -34,7 +31,7 @@ class Page(HTMLParser):
 
 
 def study_of(workload, *runs, repeats=1, window_s=None):
-    return make_study(compare(workload, runs, Estimators(), window_s), repeats)
+    return compare(workload, runs, repeats=repeats, window_s=window_s)
 
 
 @pytest.fixture
@@ -55,7 +52,8 @@ def test_the_standard_report(coralq, tmp_path):
         "replay", log, "--processors", 32, "--report", tmp_path / "r.html", "--repeats", 2, "--json"
     )
     result, page = json.loads(done.stdout), Page(tmp_path / "r.html")
-    assert page.texts[page.texts.index("What would change on <b>.csv") + 1] == result["answer"]
+    opening = page.texts[page.texts.index("What would change on <b>.csv") + 1 :][:2]
+    assert opening == [result["fidelity"]["message"], result["answer"]] and "with --site" in opening[0]
     assert len(re.findall(r"\.( |$)", result["answer"])) == 2
     assert "boost with DCORAL's estimates" in result["answer"]
     assert "boost alone" in result["answer"]
@@ -71,60 +69,42 @@ def test_the_standard_report(coralq, tmp_path):
     assert any(text.startswith("Fair share") for text in page.texts)
     assert HOSTILE in page.texts
     assert not page.tags & {"script", "link", "iframe"}
-    assert len(page.addresses) == 12
+    assert len(page.addresses) == 13
     assert all(address.startswith("data:image/png") for address in page.addresses)
 
 
 def test_the_answer_for_a_case_worked_by_hand(three_jobs):
-    study = study_of(three_jobs, Run("boost", "request"), window_s=3600)
+    study = study_of(three_jobs, Variant("boost", "request"), window_s=3600)
     # Slowdowns go from 1, 1.49 and 17.06 to 1, 1.58 and 6.15.
-    assert findings.answer(study) == (
-        "Against EASY backfilling, boost with users' own requests would cut the mean slowdown by 55%, and "
+    assert wording.answer(study) == (
+        "In this model, against EASY backfilling, boost with users' own requests would cut the mean slowdown "
+        "by 55%, and "
         "the mean wait would fall from 78.3 min to 42.0 min. As for the cost, 33% of jobs would start over "
         "10 minutes later, the longest wait would fall from 2.9 h to 1.2 h, and wide jobs' mean wait would "
         "fall from 78.3 min to 42.0 min."
     )
-    changes = findings.changes(study)
-    assert [(user.user, user.total_s) for user in changes["winners"] + changes["losers"]] == [
-        ("c", -7200),
-        ("b", 660),
-    ]
-    by_runtime = findings.waits_by_group(study)[1]
-    assert (by_runtime.jobs, by_runtime.mean_wait_s[BASELINE]) == ([1, 2], [10_600, 1750])
 
 
 def test_a_lucky_longest_wait_is_shown_beside_the_worst(three_jobs):
-    study = study_of(three_jobs, Run("boost", "request"), repeats=2)
+    study = study_of(three_jobs, Variant("boost", "request"), repeats=2)
     study.metrics[study.subject][1] = replace(study.metrics[study.subject][1], max_wait_s=36_000)
-    assert "(10.0 h in the worst replay)" in findings.answer(study)
+    assert "(10.0 h in the worst replay)" in wording.answer(study)
 
 
 def test_a_loss_is_called_a_loss_and_a_tie_a_tie(three_jobs):
-    assert "would raise the mean slowdown" in findings.answer(
-        study_of(synthetic_log(500), Run("fcfs", "request"))
+    assert "would raise the mean slowdown" in wording.answer(
+        study_of(synthetic_log(500), Variant("fcfs", "request"))
     )
-    assert "no clear difference" in findings.answer(study_of(three_jobs, Run("fcfs", "request"), repeats=2))
-    assert "nothing to gain" in findings.answer(
-        study_of(replace(three_jobs, processors=3), Run("sjbf", "oracle"))
+    assert "no clear difference" in wording.answer(
+        study_of(three_jobs, Variant("fcfs", "request"), repeats=2)
     )
-
-
-def test_a_run_gets_its_baseline_its_control_and_its_range():
-    workload = synthetic_log(500)
-    study = study_of(workload, Run("boost", "oracle"), Run("boost", "last-two"), repeats=3)
-    assert (study.subject, study.control) == (Run("boost", "last-two"), Run("boost", "request"))
-    waits = study.values(BASELINE, "mean_wait_s")
-    assert (waits[0], len(set(waits))) == (replay(workload).metrics().mean_wait_s, 3)
-
-
-@pytest.mark.parametrize(("factor", "words"), [(1, "close"), (3, "made jobs wait"), (0.1, "overstated")])
-def test_recorded_waits_say_how_far_to_trust(three_jobs, factor, words):
-    workload = replace(three_jobs, jobs=three_jobs.jobs.assign(wait_s=three_jobs.jobs["wait_s"] * factor))
-    assert words in findings.trust(study_of(workload, BASELINE))["verdict"]
+    assert "nothing to gain" in wording.answer(
+        study_of(replace(three_jobs, processors=3), Variant("sjbf", "oracle"))
+    )
 
 
 def test_one_job_and_nothing_to_compare(tmp_path):
-    write_report(compare(synthetic_log(1), [BASELINE], Estimators()), tmp_path / "r.html")
+    write_report(compare(synthetic_log(1), [Variant()]), tmp_path / "r.html")
     shown = " ".join(Page(tmp_path / "r.html").texts)
     for words in ("Nothing else was replayed", "This log is synthetic", "records no waits"):
         assert words in shown

@@ -145,3 +145,22 @@ def test_a_cell_whose_file_changed_while_it_waited_keeps_no_result(tmp_path):
     trace.write_text("2 1\n1 0 1 0 1 1:9.0\n")
     cell.run()
     assert not cell.finished and "trace.txt changed" in cell.error_file.read_text()
+
+
+def test_a_grid_past_the_limit_is_refused_before_any_cell_is_made(tmp_path):
+    axis = list(range(100))
+    text = f'[[replay]]\nlogs = ["absent"]\nseeds = {axis}\n'
+    text += f"options = {{a = {axis}, set = {{b = {axis}, c = {axis}}}}}"
+    (tmp_path / "grid.toml").write_text(text)
+    with pytest.raises(CoralQError, match="100,000,000 cells, and a sweep takes 100,000"):
+        names(tmp_path / "grid.toml")
+
+
+def test_a_class_beside_the_file_is_swept_and_an_edit_runs_it_again(coralq, grid, tmp_path):
+    source, file = tmp_path / "mine.py", tmp_path / "grid.toml"
+    source.write_text("from coralq_backfill_sim import Backfill\nclass Mine(Backfill): depth = 2\n")
+    file.write_text(f'[replay]\nlogs = ["{grid.parent}/=site.swf"]\npolicies = ["mine:Mine"]')
+    (row,) = json.loads(coralq("sweep", file, "--json").stdout)["rows"]
+    assert (row["policy"], row["jobs"], row["fidelity"]) == ("mine:Mine", 400, "unknown")
+    source.write_text(source.read_text().replace("2", "3"))
+    assert names(file) != [row["cell"]]

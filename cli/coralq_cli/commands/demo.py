@@ -4,8 +4,9 @@ from typing import Annotated
 
 import typer
 
+from coralq_cli.fidelity_table import print_judged_json
 from coralq_cli.options import Json
-from coralq_cli.output import print_json, warn
+from coralq_cli.output import progress_bar, warn
 
 
 def demo(
@@ -20,19 +21,21 @@ def demo(
     from concurrent.futures import ThreadPoolExecutor
 
     from coralq_backfill_sim import replay
-    from coralq_cli.comparison import compare, print_comparison, standard_runs
-    from coralq_cli.estimators import Estimators
+    from coralq_cli.comparison_table import print_comparison
     from coralq_cli.private_daemon import private_daemon
+    from coralq_cli.served_estimators import ServedEstimators
+    from coralq_studies import compare
     from coralq_workloads import synthetic_log
 
     warn("Starting a private daemon. The first run also compiles the kernels, which takes half a minute.")
     workload = synthetic_log(jobs, seed=seed)
     with ThreadPoolExecutor(1) as pool:
         pool.submit(replay, workload)  # Compiles the simulator while the daemon compiles the estimator.
-        with private_daemon() as address:
-            comparison = compare(workload, standard_runs(), Estimators(server=address))
+        with private_daemon() as address, progress_bar("Replaying") as progress:
+            estimators = ServedEstimators(server=address)
+            comparison = compare(workload, estimators=estimators, repeats=1, progress=progress)
     if as_json:
-        print_json(comparison.summary())
+        print_judged_json(comparison.summary())
     else:
         print_comparison(comparison)
         warn("Next, try your own site's log: coralq replay LOG")

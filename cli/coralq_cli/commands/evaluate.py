@@ -1,6 +1,8 @@
 """`coralq evaluate`."""
 
-from dataclasses import asdict
+from typing import Annotated
+
+import typer
 
 from coralq_cli.log_options import Log, LogReader, reads_logs
 from coralq_cli.options import Json, ModelFolder, Quantile
@@ -9,7 +11,14 @@ from coralq_cli.output import duration, print_json, print_table, progress_bar, s
 
 @reads_logs
 def evaluate(
-    log: Log, reader: LogReader, model: ModelFolder = None, quantile: Quantile = 0.9, as_json: Json = False
+    log: Log,
+    reader: LogReader,
+    estimator: Annotated[
+        list[str] | None, typer.Option(metavar="E", help="Also score this module:Class. Repeatable.")
+    ] = None,
+    model: ModelFolder = None,
+    quantile: Quantile = 0.9,
+    as_json: Json = False,
 ) -> None:
     """Score the estimators on a log's last 80%.
 
@@ -17,21 +26,18 @@ def evaluate(
 
     Example: coralq evaluate site.swf --model site-model
     """
-    import coralq_predictor
-    from coralq_cli.estimators import ESTIMATORS, Estimators
-    from coralq_cli.provenance import provenance
+    from coralq_studies.estimators import ESTIMATORS, Estimators
+    from coralq_studies.names import check_names
+    from coralq_studies.scoring import score_estimators
 
+    check_names("estimator", estimator or [], ESTIMATORS, classes=True)
     estimators, workload = Estimators(model, quantile), reader.read(log)
-    facts, scores = provenance(workload, estimators), {}
-    if unknown := int(workload.jobs["wait_s"].isna().sum()):
-        facts["notes"].append(f"{unknown:,} jobs have no recorded wait, and are taken to start at once.")
     with progress_bar("Scoring") as progress:
-        for name in ESTIMATORS:
-            scores[name] = coralq_predictor.evaluate(workload, estimators.local(name, workload))
-            progress(len(scores), len(ESTIMATORS))
+        result = score_estimators(workload, estimators, estimator or (), progress)
     if as_json:
-        print_json(facts | {"estimators": {name: asdict(score) for name, score in scores.items()}})
+        print_json(result.summary())
         return
+    scores = result.estimators
     say(f"{workload.name}: the last {scores['dcoral'].jobs:,} of {len(workload):,} jobs\n")
     headers = [
         "Six-class\naccuracy",
@@ -52,5 +58,5 @@ def evaluate(
         for name, score in scores.items()
     ]
     print_table(["Estimator", *headers], rows)
-    for note in facts["notes"]:
+    for note in result.provenance.notes:
         say(note)

@@ -5,9 +5,10 @@ from typing import Annotated
 
 import typer
 
+from coralq_cli.fidelity_table import paragraph, print_judged_json
 from coralq_cli.log_options import Log, LogReader, reads_logs
-from coralq_cli.options import Json, ModelFolder, Quantile
-from coralq_cli.output import print_json, say
+from coralq_cli.options import Json, ModelFolder, Quantile, estimators_for
+from coralq_cli.output import progress_bar, say
 from coralq_common.durations import parse_duration
 from coralq_common.errors import CoralQError
 from coralq_common.files import check_outputs
@@ -19,12 +20,13 @@ def replay(
     reader: LogReader,
     policy: Annotated[
         list[str] | None,
-        typer.Option(metavar="P", help="fcfs, easy, sjbf, conservative or boost. Repeatable."),
+        typer.Option(metavar="P", help="fcfs, easy, sjbf, conservative, boost or module:Class. Repeatable."),
     ] = None,
     estimator: Annotated[
         list[str] | None,
         typer.Option(
-            metavar="E", help="request, oracle, last-two, last-similar, max-ratio or dcoral. Repeatable."
+            metavar="E",
+            help="request, oracle, last-two, last-similar, max-ratio, dcoral or module:Class. Repeatable.",
         ),
     ] = None,
     overrun: Annotated[
@@ -54,7 +56,9 @@ def replay(
     repeats: Annotated[
         int | None,
         typer.Option(
-            metavar="N", min=1, help="Replays behind the report's ranges. Default: 5; 3 past 100,000 jobs."
+            metavar="N",
+            min=1,
+            help="Jittered replays, for ranges. Default: 1; with --report 5, or 3 past 100,000 jobs.",
         ),
     ] = None,
     as_json: Json = False,
@@ -66,27 +70,34 @@ def replay(
 
     Example: coralq replay jobs.txt --report report.html
     """
-    from coralq_backfill_sim import OVERRUN_RULES, POLICIES
-    from coralq_cli.comparison import Run, compare, print_comparison, standard_runs
-    from coralq_cli.estimators import ESTIMATORS, Estimators, check_names
+    from coralq_cli.comparison_table import print_comparison
+    from coralq_studies import Variant, compare
+    from coralq_studies.names import check_names
+    from coralq_studies.variants import standard_variants
 
-    check_names("policy", policy or [], POLICIES)
-    check_names("estimator", estimator or [], ESTIMATORS)
-    check_names("overrun rule", [overrun], OVERRUN_RULES)
+    named = [Variant(p, e, overrun) for p in policy or ["easy"] for e in estimator or ["request"]]
+    variants = list(dict.fromkeys(named)) if policy or estimator else standard_variants(overrun)
     window_s = None if window is None else parse_duration(window, bare_unit_s=1)
     check_names("schedule format", [schedule_format], ["csv", "evalys"])
     if jitter and report:
         raise CoralQError("--report jitters its own repeats. Leave out --jitter.")
-    named = [Run(p, e, overrun) for p in policy or ["easy"] for e in estimator or ["request"]]
-    runs = list(dict.fromkeys(named)) if policy or estimator else standard_runs(overrun)
     schedules = [schedule] if schedule else []
-    if schedule and schedule_format == "evalys" and len(runs) > 1:
-        schedules = [
-            schedule.parent / f"{schedule.stem}-{run.policy}-{run.estimator}{schedule.suffix}" for run in runs
-        ]
+    if schedule and schedule_format == "evalys" and len(variants) > 1:
+        names = [f"{each.policy_name}-{each.estimator_name}" for each in variants]
+        schedules = [schedule.parent / f"{schedule.stem}-{name}{schedule.suffix}" for name in names]
     check_outputs([*schedules, report], log)
-    estimators = Estimators(model, quantile, server)
-    comparison = compare(reader.read(log), runs, estimators, window_s, jitter)
+    estimators, workload = estimators_for(model, quantile, server), reader.read(log)
+    with progress_bar("Replaying") as progress:
+        comparison = compare(
+            workload,
+            variants,
+            estimators=estimators,
+            repeats=repeats or (None if report else 1),
+            window_s=window_s,
+            jitter=jitter,
+            control=bool(report or repeats),
+            progress=progress,
+        )
     if schedule and schedule_format == "evalys":
         comparison.write_evalys(schedules)
     elif schedule:
@@ -97,9 +108,11 @@ def replay(
     if report:
         from coralq_cli.reports.replay import write_report
 
-        answer = write_report(comparison, report, repeats)
+        answer = write_report(comparison, report)
     written = [str(path) for path in filter(None, [*schedules, report])]
     if as_json:
-        print_json(comparison.summary() | {"written": written} | ({"answer": answer} if answer else {}))
+        print_judged_json(
+            comparison.summary() | {"written": written} | ({"answer": answer} if answer else {})
+        )
     elif written:
-        say("\n".join(["", *([answer, ""] if answer else []), f"Wrote {', '.join(written)}"]))
+        say("\n".join(["", *([paragraph(answer), ""] if answer else []), f"Wrote {', '.join(written)}"]))

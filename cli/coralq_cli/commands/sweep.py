@@ -17,7 +17,8 @@ def sweep(
         Path | None, typer.Option(metavar="DIR", help="The results' folder. Default: FILE's name + -results.")
     ] = None,
     jobs: Annotated[
-        int | None, typer.Option(metavar="N", min=1, help="How many cells at once. Default: one a core.")
+        int | None,
+        typer.Option(metavar="N", min=1, max=10_000, help="How many cells at once. Default: one a core."),
     ] = None,
     slurm: Annotated[bool, typer.Option("--slurm", help="Run the cells as a Slurm job array.")] = False,
     as_json: Json = False,

@@ -1,5 +1,6 @@
 """`coralq transfer`."""
 
+from dataclasses import asdict
 from pathlib import Path
 from typing import Annotated
 
@@ -28,7 +29,9 @@ def transfer(
     leave_one_out: Annotated[
         bool, typer.Option("--leave-one-out", help="Train on all the other logs, instead of on each one.")
     ] = False,
-    seeds: Annotated[int, typer.Option(metavar="N", min=1, help="Average over so many trainings.")] = 1,
+    seeds: Annotated[
+        int, typer.Option(metavar="N", min=1, max=100, help="Average over so many trainings.")
+    ] = 1,
     steps: Steps = None,
     coral_weight: CoralWeight = None,
     centre_weight: CentreWeight = None,
@@ -48,11 +51,12 @@ def transfer(
         raise CoralQError("Give at least two logs: one to train on, and one to score on.")
     check_outputs([tsne], logs)
     prepare_training("sklearn", "xgboost")
-    from coralq_cli.estimators import check_names
-    from coralq_cli.transfer_table import print_transfer, transfer_summary
+    from coralq_cli.transfer_table import print_transfer
     from coralq_predictor.training import Settings
     from coralq_predictor.training.transfer import METHODS, Study
     from coralq_predictor.training.tsne import tsne_figure
+    from coralq_studies.names import check_names
+    from coralq_studies.transfer import transfer_table
 
     check_names("method", method or [], METHODS)
     methods = list(dict.fromkeys(method or METHODS))
@@ -60,15 +64,15 @@ def transfer(
     study = Study([reader.read(log) for log in logs], settings)
     tasks = study.leave_one_out() if leave_one_out else study.pairs()
     with progress_bar("Comparing") as progress:
-        summary = transfer_summary(study, tasks, methods, seeds, progress)
+        table = transfer_table(study, tasks, methods, seeds, progress)
     if as_json:
-        print_json(summary)
+        print_json(asdict(table))
     else:
-        print_transfer(summary)
+        print_transfer(table)
     if tsne:
         aligned = [name.removeprefix("dcoral-") for name in methods if name.startswith("dcoral-")]
-        first = summary["tasks"][0]
-        names = ", ".join(first["sources"]), first["target"]
+        first = table.tasks[0]
+        names = ", ".join(first.sources), first.target
         figure = tsne_figure(study, tasks[0], aligned[0] if aligned else "ff", 0, names)
         with atomic_path(tsne) as scratch:
             figure.savefig(scratch, format="png", dpi=100, metadata={"Software": None})

@@ -4,9 +4,10 @@ from typing import Annotated
 
 import typer
 
+from coralq_cli.fidelity_table import print_judged_json
 from coralq_cli.log_options import Log, LogReader, reads_logs
 from coralq_cli.options import Json, ModelFolder
-from coralq_cli.output import print_json, progress_bar
+from coralq_cli.output import progress_bar
 
 
 @reads_logs
@@ -20,30 +21,41 @@ def tune(
         list[str] | None, typer.Option(metavar="M", help="Search only priority or soft-limit. Default: both.")
     ] = None,
     seeds: Annotated[int, typer.Option(metavar="N", min=2, help="How many jittered replays test it.")] = 5,
+    estimator: Annotated[
+        str, typer.Option(metavar="E", help="As for replay, module:Class included.")
+    ] = "dcoral",
     model: ModelFolder = None,
     as_json: Json = False,
 ) -> None:
-    """Recommend a mode and its settings for a site.
+    """Find the mode and settings that do best on a log.
 
     Searches the log's first half for the lowest slowdown within --max-wait, and tests that choice on the
     second half.
 
     Example: coralq tune site.swf --max-wait 1.5x
     """
-    from coralq_cli import tuning
-    from coralq_cli.estimators import Estimators, check_names
-    from coralq_cli.provenance import provenance
+    import coralq_studies
     from coralq_cli.tuning_advice import configuration, print_advice
+    from coralq_studies.estimators import ESTIMATORS
+    from coralq_studies.names import check_names
+    from coralq_studies.tuning import MODES, WaitLimit
 
-    check_names("mode", mode or [], tuning.MODES)
-    limit, estimators = tuning.WaitLimit.parse(max_wait), Estimators(model)
-    workload = reader.read(log)
-    pbs = workload.format == "pbs"
-    modes = mode or (["soft-limit"] if pbs else tuning.MODES)  # PBS has no site factor.
+    check_names("mode", mode or [], MODES)  # These three before the long read.
+    check_names("estimator", [estimator], ESTIMATORS, classes=True)
+    WaitLimit.parse(max_wait)
+    estimators, workload = coralq_studies.Estimators(model), reader.read(log)
     with progress_bar("Tuning") as progress:
-        result = tuning.tune(workload, estimators.model, modes, limit, seeds, progress)
-    result = provenance(workload, estimators) | result | configuration(result, pbs)
+        tuning = coralq_studies.tune(
+            workload,
+            estimator=estimator,
+            estimators=estimators,
+            modes=mode,
+            max_wait=max_wait,
+            seeds=seeds,
+            progress=progress,
+        )
+    lines = configuration(tuning, pbs=workload.format == "pbs")
     if as_json:
-        print_json(result)
+        print_judged_json(tuning.summary() | lines)
     else:
-        print_advice(result)
+        print_advice(tuning, lines, workload)

@@ -2,12 +2,13 @@
 
 import hashlib
 import json
+import math
 from collections.abc import Iterator, Sequence
 from functools import cache
 from importlib.metadata import version
 from itertools import product
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, ClassVar, Literal
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
@@ -21,6 +22,7 @@ Value = bool | int | float | str
 Axis = Value | Annotated[list[Value], Field(min_length=1)]
 Draft = tuple[dict[str, Any], list[list[str]], Sequence[str]]  # A cell's labels, commands and input files.
 
+MOST_CELLS = 100_000
 # The grid sets these itself, or every cell would write the same file.
 _RESERVED = {"json", "policy", "estimator", "seed", "jitter", "out", "schedule", "report", "cct"}
 
@@ -30,16 +32,27 @@ class _Table(BaseModel):
 
 
 class _Section(_Table):
+    AXES: ClassVar[tuple[str, ...]] = ("seeds",)
     options: dict[str, Axis | dict[str, Axis]] = {}
 
-    def _flag_sets(self) -> Iterator[tuple[dict[str, Value], list[str]]]:
-        """Each combination of the options, as labels and as flags. A list is one more axis of the grid."""
+    def size(self) -> int:
+        """How many cells it stands for, found without making any."""
+        own = [getattr(self, name) for name in self.AXES]
+        return math.prod(len(axis or [None]) for axis in (*own, *self._option_axes().values()))
+
+    def _option_axes(self) -> dict[str, list[Value]]:
+        """A list among the options is one more axis of the grid."""
         axes: dict[str, list[Value]] = {}
         for name, given in self.options.items():
             parts = (
                 {f"{name}.{key}": given[key] for key in given} if isinstance(given, dict) else {name: given}
             )
             axes |= {label: each if isinstance(each, list) else [each] for label, each in parts.items()}
+        return axes
+
+    def _flag_sets(self) -> Iterator[tuple[dict[str, Value], list[str]]]:
+        """Each combination of the options, as labels and as flags."""
+        axes = self._option_axes()
         for values in product(*axes.values()):
             chosen = dict(zip(axes, values, strict=True))
             yield chosen, [_flag(label, value) for label, value in chosen.items()]
@@ -54,6 +67,7 @@ def _flag(label: str, value: Value) -> str:
 
 
 class _Replay(_Section):
+    AXES = ("logs", "policies", "estimators", "seeds")
     logs: Names
     policies: Names = ["easy"]
     estimators: Names = ["request"]
@@ -68,6 +82,7 @@ class _Replay(_Section):
 
 
 class _Coflow(_Section):
+    AXES = ("traces", "policies")
     traces: Names
     policies: Names
 
@@ -144,7 +159,12 @@ _KINDS = ("replay", "coflow", "train", "coflow_train")
 
 def cells_of(grid: Grid, path: Path, out: Path) -> list[Cell]:
     """A cell is named by its commands and its files' content, so a changed one is run again."""
-    base, cells = path.resolve().parent, {}
+    if (size := sum(section.size() for kind in _KINDS for section in getattr(grid, kind))) > MOST_CELLS:
+        raise CoralQError(
+            f"{path}: it has {size:,} cells, and a sweep takes {MOST_CELLS:,}. Shorten its lists."
+        )
+    base, cells, release, folders = path.resolve().parent, {}, version("coralq"), out.resolve() / "cells"
+    source = cache(lambda name: _source_of(name, base))
     digest = cache(lambda name: digests_of(base / name))
     for kind in _KINDS:
         for section in getattr(grid, kind):
@@ -155,13 +175,21 @@ def cells_of(grid: Grid, path: Path, out: Path) -> list[Cell]:
                 files += [
                     each for key, each in labels.items() if key != "input" and str(each).endswith(".json")
                 ]
+                files += [each for key in ("policy", "estimator") for each in source(labels.get(key, ""))]
                 try:
-                    identity = json.dumps([version("coralq"), commands, [digest(name) for name in files]])
+                    identity = json.dumps([release, commands, [digest(name) for name in files]])
                 except OSError as error:
                     raise CoralQError(f"{path}: cannot read {error.filename}: {error.strerror}.") from error
                 name = hashlib.sha256(identity.encode()).hexdigest()[:16]
-                folder, digests = out.resolve() / "cells" / name, {each: digest(each) for each in files}
+                folder, digests = folders / name, {each: digest(each) for each in files}
                 cells[name] = Cell({"kind": kind, **labels}, commands, digests, base, folder)
     if not cells:
         raise CoralQError(f"{path}: there is nothing to run. Add one of the tables {', '.join(_KINDS)}.")
     return list(cells.values())
+
+
+def _source_of(name: str, base: Path) -> list[str]:
+    """The file of a `module:Class`, if it is beside the sweep's, so that an edit runs its cells again."""
+    module, _, own_class = name.partition(":")
+    stem = module.replace(".", "/")
+    return [each for each in (f"{stem}.py", f"{stem}/__init__.py") if own_class and (base / each).is_file()]

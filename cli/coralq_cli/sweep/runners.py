@@ -20,7 +20,12 @@ def run_locally(cells: Sequence[Cell], jobs: int | None, progress: Callable[[int
     from joblib import Parallel, delayed
 
     # Threads are enough, because each only waits for a command.
-    pool = Parallel(n_jobs=jobs or -1, prefer="threads", return_as="generator_unordered", batch_size=1)
+    pool = Parallel(
+        n_jobs=min(jobs, len(cells) or 1) if jobs else -1,
+        prefer="threads",
+        return_as="generator_unordered",
+        batch_size=1,
+    )
     for done, _ in enumerate(pool(delayed(cell.run)() for cell in cells), start=1):
         progress(done)
 

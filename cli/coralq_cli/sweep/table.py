@@ -6,6 +6,7 @@ from typing import Any
 from coralq_cli.sweep.cell import Cell
 
 _CAVEATS = ("synthetic", "trained_on_log")
+_FIT = {"fidelity": "verdict", "forecast": "forecast", "fidelity_log_error": "log_error"}
 
 
 def rows_of(cells: Sequence[Cell]) -> list[dict[str, Any]]:
@@ -23,6 +24,7 @@ def _figures(cell: Cell) -> Iterator[dict[str, Any]]:
     for output in cell.outputs():
         caveats = {key: output[key] for key in _CAVEATS if key in output}
         if "runs" in output:
+            caveats |= {name: output["fidelity"][key] for name, key in _FIT.items() if "fidelity" in output}
             run = next(each for each in output["runs"] if each["policy"] == cell.labels["policy"])
             yield {key: run[key] for key in run if not key.startswith("normalised_")} | caveats
         elif "estimators" in output:

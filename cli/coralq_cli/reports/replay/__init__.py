@@ -2,36 +2,48 @@
 
 from pathlib import Path
 
-from coralq_cli.comparison import Comparison
+from coralq_cli import fidelity_table
+from coralq_cli.flag_names import with_flags
 from coralq_cli.output import duration
 from coralq_cli.reports.page import write_page
-from coralq_cli.reports.replay import charts, findings
-from coralq_cli.reports.replay.study import make_study
+from coralq_cli.reports.replay import charts, wording
+from coralq_studies import Comparison
+from coralq_studies.effects import request_use
 from coralq_workloads.table import DROP_REASONS, SKIP_REASONS
 
+__all__ = ["write_report"]
 
-def write_report(comparison: Comparison, path: Path, repeats: int | None = None) -> str:
-    """Write the page, and return the two sentences that it opens with."""
-    study = make_study(comparison, repeats)
-    workload, answer = study.workload, findings.answer(study)
+_MOST_ROWS = 20
+
+
+def write_report(comparison: Comparison, path: str | Path) -> str:
+    """Write a comparison as one HTML page, and return the two sentences that give its gain and its cost."""
+    workload, fidelity, answer = comparison.workload, comparison.fidelity, wording.answer(comparison)
     first, last = (workload.local_time(time_s) for time_s in workload.jobs["submit_s"].iloc[[0, -1]])
     left_out = {**workload.dropped, **workload.skipped}
     write_page(
-        path,
+        Path(path),
         "replay.html",
         title=Path(workload.name).name or workload.name,
         workload=workload,
+        machine=comparison.schedules[comparison.baseline].workload,
         dates=f"{first:%Y-%m-%d} to {last:%Y-%m-%d}" if first and last else "",
-        study=study,
-        summary=comparison.summary(),
+        comparison=comparison,
         answer=answer,
-        requests=findings.requests(workload),
-        policies=findings.policy_rows(study),
-        groups=(groups := findings.waits_by_group(study)),
-        changes=findings.changes(study),
-        trust=findings.trust(study),
-        charts=charts.draw_all(study, groups),
+        requests=request_use(workload),
+        policies=wording.policy_rows(comparison),
+        effects=comparison.effects,
+        fidelity=fidelity,
+        fits=[fidelity_table.HEADERS, *fidelity_table.partition_rows(fidelity, _MOST_ROWS)]
+        if fidelity.jobs
+        else [],
+        checks=fidelity_table.checks(fidelity),
+        charts=charts.draw_all(comparison),
         left_out=[(count, (DROP_REASONS | SKIP_REASONS).get(why, why)) for why, count in left_out.items()],
+        most_rows=_MOST_ROWS,
         duration=duration,
+        share=wording.share,
+        change=wording.change,
+        with_flags=with_flags,
     )
     return answer

@@ -1,4 +1,4 @@
-"""A report's pictures. No text from the log is drawn in them, so none can be taken for markup."""
+"""A report's pictures. No text from the log is drawn in them."""
 
 from collections.abc import Sequence
 from itertools import pairwise
@@ -12,11 +12,9 @@ from matplotlib.colors import LogNorm
 from matplotlib.figure import Figure
 from matplotlib.ticker import FixedLocator, FuncFormatter, NullLocator, PercentFormatter
 
-from coralq_cli.comparison import BASELINE
 from coralq_cli.output import duration
 from coralq_cli.reports.page import image_uri
 from coralq_cli.reports.replay import timelines
-from coralq_cli.reports.replay.findings import FIGURES, Groups
 from coralq_cli.reports.replay.look import (
     COSTLY,
     GREY,
@@ -27,8 +25,11 @@ from coralq_cli.reports.replay.look import (
     TEAL,
     WIDE_IN,
     colour,
+    legend,
 )
-from coralq_cli.reports.replay.study import Study
+from coralq_cli.reports.replay.wording import FIGURES
+from coralq_studies import Comparison
+from coralq_studies.effects import Group, paired_waits
 
 _TICKS_S = {
     1: "1 s",
@@ -43,22 +44,26 @@ _TICKS_S = {
 _MOVES_S = {600: "10 min", 3600: "1 h", 21600: "6 h", 86400: "1 d"}
 
 
-def draw_all(study: Study, groups: Sequence[Groups]) -> dict[str, Any]:
+def draw_all(comparison: Comparison) -> dict[str, Any]:
     """`data:` addresses by name. A chart that spans the page comes twice: wide, and narrow for phones."""
     with mpl.rc_context(STYLE):
         widths = (WIDE_IN, NARROW_IN)
         drawn: dict[str, Any] = {
-            "requests": image_uri(_requests(study)),
-            "used": image_uri(_used(study)),
-            "groups": [image_uri(_waits(each)) for each in groups],
-            "load": [image_uri(figure) for figure in timelines.load(study, widths)],
-            "gantt": [image_uri(figure) for figure in timelines.gantt(study, widths)],
+            "requests": image_uri(_requests(comparison)),
+            "used": image_uri(_used(comparison)),
+            "by_size": image_uri(
+                _waits(comparison, comparison.effects.by_size, f"size in {comparison.workload.unit}")
+            ),
+            "by_runtime": image_uri(_waits(comparison, comparison.effects.by_runtime, "runtime")),
+            "load": [image_uri(figure) for figure in timelines.load(comparison, widths)],
+            "gantt": [image_uri(figure) for figure in timelines.gantt(comparison, widths)],
         }
-        if study.subject != BASELINE:
-            drawn["policies"] = [image_uri(_policies(study, width)) for width in widths]
-            drawn["moves"] = image_uri(_moves(study))
-        if study.workload.jobs["wait_s"].notna().any():
-            drawn["recorded"] = image_uri(_recorded(study))
+        if comparison.subject != comparison.baseline:
+            drawn["policies"] = [image_uri(_policies(comparison, width)) for width in widths]
+            drawn["moves"] = image_uri(_moves(comparison))
+        if moving := comparison.fidelity.moving_mean:
+            drawn["recorded"] = image_uri(_recorded(comparison))
+            drawn["moving_mean"] = image_uri(timelines.moving_mean(comparison.workload, moving))
         return drawn
 
 
@@ -73,10 +78,10 @@ def _durations_on(axis: Axis) -> None:
     axis.set_minor_locator(NullLocator())
 
 
-def _requests(study: Study) -> Figure:
+def _requests(comparison: Comparison) -> Figure:
     figure, axes = _half_page()
-    request_s = np.maximum(study.workload.jobs["request_s"].to_numpy(), 1)
-    runtime_s = np.maximum(study.workload.clipped_runtime_s, 1)
+    request_s = np.maximum(comparison.workload.jobs["request_s"].to_numpy(), 1)
+    runtime_s = np.maximum(comparison.workload.clipped_runtime_s, 1)
     top_s = max(request_s.max() * 1.5, 100)
     edges = np.geomspace(1, top_s, 45)
     counts = np.histogram2d(runtime_s, request_s, [edges, edges])[0]
@@ -90,9 +95,9 @@ def _requests(study: Study) -> Figure:
     return figure
 
 
-def _used(study: Study) -> Figure:
+def _used(comparison: Comparison) -> Figure:
     figure, axes = _half_page()
-    used = study.workload.clipped_runtime_s / study.workload.jobs["request_s"].to_numpy()
+    used = comparison.workload.clipped_runtime_s / comparison.workload.jobs["request_s"].to_numpy()
     counts, edges = np.histogram(used, 20, (0, 1))
     axes.bar(edges[:-1], counts / len(used), 0.046, align="edge", color=TEAL)
     axes.set(xlabel="Share of its request that a job used", ylabel="Jobs")
@@ -102,8 +107,8 @@ def _used(study: Study) -> Figure:
     return figure
 
 
-def _policies(study: Study, width_in: float) -> Figure:
-    runs = [run for run in study.metrics if run != BASELINE]
+def _policies(comparison: Comparison, width_in: float) -> Figure:
+    runs = [run for run in comparison.metrics if run != comparison.baseline]
     rows = 1 if width_in == WIDE_IN else 2
     figure = Figure(figsize=(width_in, rows * (0.9 + 0.28 * len(runs))), layout="constrained")
     panels = figure.subplots(rows, len(FIGURES) // rows, sharey=True, squeeze=False).ravel()
@@ -111,37 +116,39 @@ def _policies(study: Study, width_in: float) -> Figure:
         axes.axvline(1, color=GREY, linewidth=1)
         top = 1.0
         for place, run in enumerate(runs):
-            if ratios := study.ratios(run, name):
-                shade = TEAL if run == study.subject else GREY
+            if ratios := comparison.ratios(run, name):
+                shade = TEAL if run == comparison.subject else GREY
                 axes.plot([min(ratios), max(ratios)], [place, place], color=shade, linewidth=5, alpha=0.4)
                 axes.plot(ratios[0], place, "o", color=shade, markersize=5)
                 top = max(top, *ratios)
         axes.set(title=title, xlim=(0, top * 1.1), ylim=(len(runs) - 0.5, -0.5))
-        axes.set_yticks(range(len(runs)), [run.label for run in runs])
+        axes.set_yticks(range(len(runs)), [legend(run) for run in runs])
         axes.locator_params(axis="x", nbins=4)
     figure.supxlabel("Ratio to the baseline; lower is better", fontsize="medium")
     return figure
 
 
-def _waits(groups: Groups) -> Figure:
+def _waits(comparison: Comparison, groups: Sequence[Group], title: str) -> Figure:
     figure, axes = _half_page()
-    height = 0.8 / len(groups.mean_wait_s)
-    for number, (run, waits_s) in enumerate(groups.mean_wait_s.items()):
+    columns = [each.before_s for each in groups], [each.after_s for each in groups]
+    height = 0.8 / len(comparison.pair)
+    for number, (run, waits_s) in enumerate(zip(comparison.pair, columns, strict=False)):
         places = np.arange(len(waits_s)) + (number + 0.5) * height - 0.4
-        bars = axes.barh(places, waits_s, height, color=colour(run), label=run.label)
+        bars = axes.barh(places, waits_s, height, color=colour(comparison, run), label=legend(run))
         axes.bar_label(bars, [duration(wait_s) for wait_s in waits_s], padding=3, fontsize="small")
-    labels = [f"{label}\n{jobs:,} jobs" for label, jobs in zip(groups.labels, groups.jobs, strict=True)]
-    axes.set_yticks(range(len(labels)), labels, fontsize="small")
-    longest_s = max(max(waits_s) for waits_s in groups.mean_wait_s.values())
-    axes.set(xticks=[], xlim=(0, 1.22 * longest_s or 1), xlabel=f"Mean wait, by {groups.title}")
+    axes.set_yticks(
+        range(len(groups)), [f"{each.name}\n{each.jobs:,} jobs" for each in groups], fontsize="small"
+    )
+    longest_s = max([*columns[0], *columns[1]], default=0)
+    axes.set(xticks=[], xlim=(0, 1.22 * longest_s or 1), xlabel=f"Mean wait, by {title}")
     axes.invert_yaxis()
     figure.legend(loc="outside upper center", ncols=2)
     return figure
 
 
-def _moves(study: Study) -> Figure:
+def _moves(comparison: Comparison) -> Figure:
     figure, axes = _half_page()
-    moved_s = study.schedules[study.subject].wait_s - study.schedules[BASELINE].wait_s
+    moved_s = paired_waits(*comparison.pair.values())["moved_s"].to_numpy()
     names = list(_MOVES_S.values())
     spans = [f"{low} – {high}" for low, high in pairwise(names)] + [f"over {names[-1]}"]
     labels = [
@@ -150,19 +157,20 @@ def _moves(study: Study) -> Figure:
         *(f"{span} later" for span in spans),
     ]
     steps = np.searchsorted(list(_MOVES_S), np.abs(moved_s)) * np.sign(moved_s).astype(int) + len(spans)
-    shares = np.bincount(steps, minlength=len(labels)) / len(steps)
+    shares = np.bincount(steps, minlength=len(labels)) / max(len(steps), 1)
     bars = axes.barh(labels, shares, color=[TEAL] * len(spans) + [GREY] + [COSTLY] * len(spans))
     axes.bar_label(bars, [f"{share:.1%}" for share in shares], padding=3, fontsize="small")
-    axes.set(xticks=[], xlim=(0, shares.max() * 1.2), xlabel="Jobs, by how far their start moves")
+    axes.set(xticks=[], xlim=(0, shares.max() * 1.2 or 1), xlabel="Jobs, by how far their start moves")
     axes.invert_yaxis()
     return figure
 
 
-def _recorded(study: Study) -> Figure:
+def _recorded(comparison: Comparison) -> Figure:
     figure, axes = _half_page()
-    recorded_s = study.workload.jobs["wait_s"].to_numpy()
+    baseline = comparison.schedules[comparison.baseline]
+    recorded_s = baseline.workload.jobs["wait_s"].to_numpy()
     known = ~np.isnan(recorded_s)
-    curves = [("recorded", RECORDED, recorded_s), (BASELINE.label, GREY, study.schedules[BASELINE].wait_s)]
+    curves = [("recorded", RECORDED, recorded_s), ("replayed", GREY, baseline.wait_s)]
     limits_s = np.geomspace(1, max(100, *(wait_s[known].max() for *_, wait_s in curves)), 200)
     for label, shade, wait_s in curves:
         within = np.searchsorted(np.sort(wait_s[known]), limits_s, side="right") / known.sum()

@@ -2,12 +2,14 @@
 
 from typing import Any
 
-from coralq_cli.comparison import BASELINE, Run
+from coralq_studies import Comparison, Variant
 
 TEAL, GREY, COSTLY, RECORDED = "#13777a", "#8793a0", "#c2571a", "#6b4fa3"
 WIDE_IN, NARROW_IN = 10.0, 4.6
 HALF = (4.8, 3.3)
+_LONGEST_LABEL = 40
 STYLE: dict[Any, Any] = {
+    "text.parse_math": False,
     "font.size": 9.5,
     "axes.titlesize": "medium",
     "axes.titley": 1.0,  # Finding a title's place by itself is slow.
@@ -18,5 +20,10 @@ STYLE: dict[Any, Any] = {
 }
 
 
-def colour(run: Run) -> str:
-    return GREY if run == BASELINE else TEAL
+def colour(comparison: Comparison, run: Variant) -> str:
+    return GREY if run == comparison.baseline else TEAL
+
+
+def legend(run: Variant) -> str:
+    """A label that fits a chart. It may hold the user's words, which are never taken for markup."""
+    return run.label if len(run.label) <= _LONGEST_LABEL else f"{run.label[: _LONGEST_LABEL - 1]}…"

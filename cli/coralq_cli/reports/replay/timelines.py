@@ -15,9 +15,10 @@ from numpy.typing import NDArray
 
 from coralq_backfill_sim import Schedule
 from coralq_backfill_sim.schedule import place
-from coralq_cli.comparison import BASELINE
-from coralq_cli.reports.replay.look import WIDE_IN, colour
-from coralq_cli.reports.replay.study import Study
+from coralq_cli.fidelity_table import window_words
+from coralq_cli.reports.replay.look import GREY, HALF, NARROW_IN, RECORDED, WIDE_IN, colour, legend
+from coralq_studies import Comparison
+from coralq_studies.fidelity import MovingMean
 from coralq_workloads import Workload
 
 Floats = NDArray[np.float64]
@@ -38,21 +39,21 @@ def mean_level(begin_s: Floats, end_s: Floats, weights: Floats, edges_s: Floats)
     return np.asarray(np.diff(np.interp(edges_s, times_s[order], area)) / np.diff(edges_s))
 
 
-def load(study: Study, widths_in: Sequence[float]) -> Iterator[Figure]:
+def load(comparison: Comparison, widths_in: Sequence[float]) -> Iterator[Figure]:
     """Utilisation above the queue's length, in a figure of each width."""
-    workload, edges_s = study.workload, _edges_s(study)
-    size = workload.jobs["processors"].to_numpy(float) / (workload.processors or 1)
-    levels = {
-        run: (mean_level(schedule.start_s, schedule.end_s, size, edges_s), _queue(schedule, edges_s))
-        for run, schedule in study.pair.items()
-    }
+    workload, edges_s = comparison.workload, _edges_s(comparison)
+    levels = {run: (_used(each, edges_s), _queue(each, edges_s)) for run, each in comparison.pair.items()}
     for width_in in widths_in:
         figure = Figure(figsize=(width_in, 4.2), layout="constrained")
         used, queued = figure.subplots(2, sharex=True)
         days = _time_axis(queued, workload, edges_s, width_in)
         for run, (utilisation, queue) in levels.items():
-            look = {"color": colour(run), "linewidth": 2.4 if run == BASELINE else 1.1, "baseline": None}
-            used.stairs(utilisation, days, label=run.label, **look)
+            look = {
+                "color": colour(comparison, run),
+                "linewidth": 2.4 if run == comparison.baseline else 1.1,
+                "baseline": None,
+            }
+            used.stairs(utilisation, days, label=legend(run), **look)
             queued.stairs(queue, days, **look)
         used.set(ylim=(0, 1.03), ylabel="Utilisation")
         used.yaxis.set_major_formatter(PercentFormatter(1))
@@ -61,16 +62,16 @@ def load(study: Study, widths_in: Sequence[float]) -> Iterator[Figure]:
         yield figure
 
 
-def gantt(study: Study, widths_in: Sequence[float]) -> Iterator[Figure]:
+def gantt(comparison: Comparison, widths_in: Sequence[float]) -> Iterator[Figure]:
     """A busy stretch under the baseline and the subject, in a figure of each width."""
-    workload, stretch_s = study.workload, _busy_stretch_s(study)
-    pieces = {run: _pieces(schedule, stretch_s) for run, schedule in study.pair.items()}
+    workload, stretch_s = comparison.workload, _busy_stretch_s(comparison)
+    pieces = {run: _pieces(schedule, stretch_s) for run, schedule in comparison.pair.items()}
     for width_in in widths_in:
-        figure = Figure(figsize=(width_in, 1 + 2.1 * len(study.pair)), layout="constrained")
-        panels = figure.subplots(len(study.pair), sharex=True, squeeze=False).ravel()
+        figure = Figure(figsize=(width_in, 1 + 2.1 * len(comparison.pair)), layout="constrained")
+        panels = figure.subplots(len(comparison.pair), sharex=True, squeeze=False).ravel()
         days = _time_axis(panels[-1], workload, stretch_s, width_in)
         shades = ScalarMappable(BoundaryNorm(list(_WAITS_S), _WAIT_COLOURS.N, extend="max"), _WAIT_COLOURS)
-        for axes, (run, schedule) in zip(panels, study.pair.items(), strict=True):
+        for axes, (run, schedule) in zip(panels, comparison.pair.items(), strict=True):
             rows, low, high = pieces[run]
             left, right = (np.interp(at[rows], stretch_s, days) for at in (schedule.start_s, schedule.end_s))
             corners: Any = np.transpose([(left, right, right, left), (low, low, high, high)])
@@ -81,12 +82,35 @@ def gantt(study: Study, widths_in: Sequence[float]) -> Iterator[Figure]:
                 linewidths=0.2 if len(rows) < 5000 else 0,  # Outlines would hide thousands of small jobs.
             )
             axes.add_collection(boxes, autolim=False)
-            axes.set(xlim=days, ylim=(0, workload.processors), title=run.label)
+            axes.set(xlim=days, ylim=(0, schedule.workload.processors), title=legend(run))
             axes.set_ylabel(workload.unit[0].upper() + workload.unit[1:])
         place_of_key = "right" if width_in == WIDE_IN else "bottom"
         key = figure.colorbar(shades, ax=panels, location=place_of_key, label="The job's wait", aspect=30)
         key.set_ticks(list(_WAITS_S), labels=list(_WAITS_S.values()))
         yield figure
+
+
+def moving_mean(workload: Workload, moving: MovingMean) -> Figure:
+    """The recorded mean wait and the replayed one, over time."""
+    figure = Figure(figsize=HALF, layout="constrained")
+    axes, until_s = figure.subplots(), np.array(moving.until_s)
+    days = _time_axis(axes, workload, until_s, NARROW_IN)
+    unit, unit_s = ("hours", 3600) if max(*moving.recorded_s, *moving.replayed_s) >= 7200 else ("minutes", 60)
+    for label, shade, mean_s in (
+        ("recorded", RECORDED, moving.recorded_s),
+        ("replayed", GREY, moving.replayed_s),
+    ):
+        axes.plot(
+            days,
+            np.divide(mean_s, unit_s),
+            color=shade,
+            label=label,
+            linewidth=2,
+            marker="o" * (len(days) == 1),
+        )
+    axes.set(ylim=(0, None), ylabel=f"Mean wait over {window_words(moving.window_s)}, in {unit}")
+    figure.legend(loc="outside upper center", ncols=2)
+    return figure
 
 
 def _pieces(schedule: Schedule, stretch_s: Floats) -> NDArray[np.int64]:
@@ -96,23 +120,28 @@ def _pieces(schedule: Schedule, stretch_s: Floats) -> NDArray[np.int64]:
     return np.array(pieces, np.int64).reshape(-1, 3).T
 
 
-def _busy_stretch_s(study: Study) -> Floats:
+def _busy_stretch_s(comparison: Comparison) -> Floats:
     """From where the baseline's queue is longest, for as long as a chart can show its jobs."""
-    baseline, edges_s = study.schedules[BASELINE], _edges_s(study)
+    baseline, edges_s = comparison.schedules[comparison.baseline], _edges_s(comparison)
     busiest = np.argmax(_queue(baseline, edges_s))
     finer_s = np.linspace(edges_s[busiest], edges_s[busiest + 1], _POINTS + 1)
     queue = _queue(baseline, finer_s)
     begin_s = finer_s[np.argmax(queue >= queue.max() / 2)]  # As the queue builds up.
     starts_s = np.sort(baseline.start_s[baseline.start_s >= begin_s])
     end_s = starts_s[_GANTT_STARTS] if len(starts_s) > _GANTT_STARTS else edges_s[-1]
-    shortest_s = min(4 * np.median(study.workload.clipped_runtime_s), edges_s[-1] - begin_s)
+    shortest_s = min(4 * np.median(comparison.workload.clipped_runtime_s), edges_s[-1] - begin_s)
     return np.array([begin_s, begin_s + np.clip(max(end_s - begin_s, shortest_s), 1, _GANTT_LONGEST_S)])
 
 
-def _edges_s(study: Study) -> Floats:
-    first_s = study.workload.jobs["submit_s"].iloc[0]
-    last_s = max(first_s + 1, *(schedule.end_s.max() for schedule in study.pair.values()))
+def _edges_s(comparison: Comparison) -> Floats:
+    first_s = comparison.workload.jobs["submit_s"].iloc[0]
+    last_s = max(first_s + 1, *(schedule.end_s.max() for schedule in comparison.pair.values()))
     return np.asarray(np.linspace(first_s, last_s, _POINTS + 1))
+
+
+def _used(schedule: Schedule, edges_s: Floats) -> Floats:
+    size = schedule.workload.jobs["processors"].to_numpy(float) / (schedule.workload.processors or 1)
+    return mean_level(schedule.start_s, schedule.end_s, size, edges_s)
 
 
 def _queue(schedule: Schedule, edges_s: Floats) -> Floats:

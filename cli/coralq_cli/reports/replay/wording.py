@@ -1,0 +1,121 @@
+"""What a report says of a comparison, as sentences and cells."""
+
+from typing import Any
+
+from coralq_cli.output import duration
+from coralq_studies import Comparison, Variant
+from coralq_studies.ranges import SLOWDOWN
+
+FIGURES = {
+    SLOWDOWN: "Bounded slowdown",
+    "mean_wait_s": "Mean wait",
+    "max_wait_s": "Longest wait",
+    "wide_mean_wait_s": "Wide jobs' wait",
+}
+_UNITS_S = {"s": 1, "min": 60, "h": 3600, "d": 86400}
+_NO_QUEUE_S = 1.0
+_ESTIMATES = {
+    "request": "users' own requests",
+    "dcoral": "DCORAL's estimates",
+    "oracle": "the true runtimes (a bound that no site can reach)",
+}
+
+
+def answer(comparison: Comparison) -> str:
+    """Two sentences: the gain, and the cost."""
+    before, after = comparison.metrics[comparison.baseline][0], comparison.metrics[comparison.subject][0]
+    if comparison.subject == comparison.baseline:
+        return (
+            f"Under EASY backfilling, jobs wait {duration(before.mean_wait_s)} on average "
+            f"and {duration(before.max_wait_s)} at most. Nothing else was replayed, so there is no gain "
+            "or cost to show: leave out --policy and --estimator for the standard comparison."
+        )
+    later = share(comparison.effects.later_share)
+    longest = _move(before.max_wait_s, after.max_wait_s)
+    if (worst_s := max(comparison.values(comparison.subject, "max_wait_s"))) > 1.05 * after.max_wait_s:
+        longest += f" ({duration(worst_s)} in the worst replay)"
+    costs = [
+        f"{later} of jobs would start over 10 minutes later",
+        f"the longest wait would {longest}",
+    ]
+    if before.wide_mean_wait_s is not None and after.wide_mean_wait_s is not None:
+        costs.append(f"wide jobs' mean wait would {_move(before.wide_mean_wait_s, after.wide_mean_wait_s)}")
+    return f"{_gain(comparison)} As for the cost, {', '.join(costs[:-1])}, and {costs[-1]}."
+
+
+def _gain(comparison: Comparison) -> str:
+    before, after = comparison.metrics[comparison.baseline][0], comparison.metrics[comparison.subject][0]
+    if before.mean_wait_s < _NO_QUEUE_S:
+        return "There is nothing to gain, because jobs hardly wait on a machine of this size."
+    estimates = _ESTIMATES.get(
+        comparison.subject.estimator_name, f"{comparison.subject.estimator_name}'s estimates"
+    )
+    ratios = comparison.ratios(comparison.subject, SLOWDOWN)
+    least, most = sorted(abs(1 - ratio) for ratio in (min(ratios), max(ratios)))
+    if min(ratios) <= 1 <= max(ratios):
+        effect = "make no clear difference to the mean slowdown"
+        asides = [f"{change(min(ratios))} to {change(max(ratios))} in {comparison.repeats} replays"]
+    else:
+        effect = f"{'cut' if ratios[0] < 1 else 'raise'} the mean slowdown by {share(abs(1 - ratios[0]))}"
+        asides = [f"{share(least)} to {share(most)} in {comparison.repeats} replays"]
+    asides = asides if comparison.repeats > 1 else []
+    if comparison.control:
+        alone = comparison.ratios(comparison.control, SLOWDOWN)[0]
+        verb = "cuts" if alone <= 1 else "raises"
+        words = "changes nothing" if alone == 1 else f"{verb} it by {share(abs(1 - alone))}"
+        asides.append(f"{comparison.control.policy_name} alone {words}")
+    aside = f" ({'; '.join(asides)})" if asides else ""
+    return (
+        f"{_opening(comparison)} EASY backfilling, {comparison.subject.policy_name} with {estimates} "
+        f"would {effect}{aside}, "
+        f"and the mean wait would {_move(before.mean_wait_s, after.mean_wait_s)}."
+    )
+
+
+def _opening(comparison: Comparison) -> str:
+    return "Against" if comparison.fidelity.forecast else "In this model, against"
+
+
+def _move(before_s: float, after_s: float) -> str:
+    unit = _unit(max(before_s, after_s))
+    # One unit for both, unless that leaves the smaller too few digits.
+    before, after = (
+        f"{seconds / _UNITS_S[unit]:.1f} {unit}" if seconds >= _UNITS_S[unit] else duration(seconds)
+        for seconds in (before_s, after_s)
+    )
+    if before == after:
+        return f"stay at {before}"
+    return f"{'fall' if after_s < before_s else 'rise'} from {before} to {after}"
+
+
+def _unit(seconds: float) -> str:
+    return duration(seconds).split()[-1]
+
+
+def share(part: float) -> str:
+    return "under 1%" if 0 < part <= 0.005 else "over 99%" if 0.995 <= part < 1 else f"{part:,.0%}"
+
+
+def change(ratio: float) -> str:
+    return f"{round(100 * (ratio - 1)):+,}%".replace("-", "−").replace("+0%", "0%")
+
+
+def policy_rows(comparison: Comparison) -> list[dict[str, Any]]:
+    """For each run: each figure's value, and its range over the repeats."""
+
+    def cell(run: Variant, figure: str) -> tuple[str, str]:
+        if not (values := comparison.values(run, figure)):
+            return "-", ""
+        unit = (
+            "" if figure == SLOWDOWN else _unit(comparison.values(comparison.baseline, figure)[0])
+        )  # One for the column.
+        own, least, most = (
+            f"{value / _UNITS_S.get(unit, 1):,.{2 if 0 < value < 10 * _UNITS_S.get(unit, 1) else 1}f}"
+            for value in (values[0], min(values), max(values))
+        )
+        return f"{own} {unit}".strip(), f"{least} – {most}" * (comparison.repeats > 1)
+
+    return [
+        {"run": run, "cells": [cell(run, figure) for figure in FIGURES], "metrics": metrics[0]}
+        for run, metrics in comparison.metrics.items()
+    ]

@@ -1,0 +1,14 @@
+from .comparison import Comparison as Comparison
+from .comparison import compare as compare
+from .contracts import check_estimator as check_estimator
+from .contracts import check_scheduler as check_scheduler
+from .effects import Effects as Effects
+from .effects import effects_of as effects_of
+from .estimators import Estimators as Estimators
+from .fidelity import Fidelity as Fidelity
+from .fidelity import fidelity_of as fidelity_of
+from .provenance import Provenance as Provenance
+from .ranges import Range as Range
+from .tuning import Tuning as Tuning
+from .tuning import tune as tune
+from .variants import Variant as Variant

@@ -1,0 +1,78 @@
+"""Replaying variants on one log, again and again with jittered submissions. Every study is built on this."""
+
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack
+from dataclasses import dataclass, field
+from typing import Any, TypeAlias
+
+from coralq_backfill_sim import POLICIES, Metrics, Schedule, Scheduler, jittered, replay
+from coralq_studies.estimators import Estimators
+from coralq_studies.names import fresh
+from coralq_studies.variants import Variant
+from coralq_workloads import Workload
+from coralq_workloads.timeline import Listener, recorded_events
+
+Progress: TypeAlias = Callable[[int, int], None]  # Called with the work done, and the work in all.
+MOST_REPEATS = 1000
+
+
+def stage(progress: Progress | None, before: int, size: int, total: int) -> Progress | None:
+    """The progress of a part of `size` replays, after `before` of `total`."""
+    if progress is None:
+        return None
+    return lambda done, of: progress(1000 * before + 1000 * size * done // of, 1000 * total)
+
+
+@dataclass(frozen=True)
+class Replayer:
+    workload: Workload
+    estimators: Estimators = field(default_factory=Estimators)
+    window_s: float | None = None  # For the variants of boost that have none of their own.
+    past: Workload | None = None  # Earlier jobs. An estimator knows those that had ended, as a daemon would.
+
+    def schedules(
+        self, variants: Sequence[Variant], seeds: Sequence[int], progress: Progress | None = None
+    ) -> Iterator[tuple[int, Variant, Schedule]]:
+        """Each variant under each seed. Seed 0 is the log as it is; one seed's variants see the same jobs."""
+        for repeat, seed in enumerate(seeds if variants else ()):
+            nudged = jittered(self.workload, seed)
+            for done, variant in enumerate(variants, start=repeat * len(variants)):
+                yield (
+                    seed,
+                    variant,
+                    self._replay(nudged, variant, stage(progress, done, 1, len(seeds) * len(variants))),
+                )
+
+    def metrics(
+        self, variants: Sequence[Variant], seeds: Sequence[int], progress: Progress | None = None
+    ) -> dict[Variant, list[Metrics]]:
+        """One entry a seed for each variant. No schedule is kept."""
+        found: dict[Variant, list[Metrics]] = {variant: [] for variant in variants}
+        for _, variant, schedule in self.schedules(list(found), seeds, progress):
+            found[variant].append(schedule.metrics())
+        return found
+
+    def _replay(self, workload: Workload, variant: Variant, progress: Progress | None) -> Schedule:
+        policy: Any = variant.policy
+        if policy not in POLICIES:
+            policy = fresh(policy, Scheduler)
+        window_s = self.window_s if variant.window_s is None else variant.window_s
+        with ExitStack() as stack:
+            # These two learn nothing, so the kernel can have all their answers at once.
+            estimator: Any = workload.clipped_runtime_s if variant.estimator == "oracle" else None
+            if variant.estimator not in ("request", "oracle"):
+                estimator = stack.enter_context(
+                    self.estimators.open(variant.estimator, workload, variant.quantile)
+                )
+                self._teach(estimator)
+            return replay(
+                workload, policy, estimator, overrun=variant.overrun, window_s=window_s, progress=progress
+            )
+
+    def _teach(self, estimator: Listener) -> None:
+        if self.past is not None:
+            now_s = self.workload.jobs["submit_s"].iloc[0]
+            for events in recorded_events(self.past):
+                estimator.process(
+                    [each for each in events if each.kind == "finished" and each.time_s <= now_s]
+                )
