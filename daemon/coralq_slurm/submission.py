@@ -203,7 +203,7 @@ class JobSubmitDescription:
     def load_sbatch_options(self, overwrite: bool = False) -> None:
         """Fill the unset attributes, or all, from the script's #SBATCH lines. Values stay strings."""
         script = self._script()
-        text = script if isinstance(script, str) else script.read_text(encoding="utf-8", errors="replace")
+        text = script if isinstance(script, str) else script.read_text(encoding="utf-8-sig", errors="replace")
         found: dict[str, Any] = {}
         for option, value in directives(text):
             if meaning := _FLAG_OPTIONS.get(f"--{option}={value}" if value else f"--{option}"):
