@@ -90,7 +90,7 @@ def test_swf_with_another_separator(tmp_path, separator):
 
 def test_swf_sizes(tmp_path):
     assert read(tmp_path, swf_row(allocated=8), size="allocated").jobs["processors"].tolist() == [8]
-    with pytest.raises(CoralQError, match="leave out --size"):
+    with pytest.raises(CoralQError, match="leave out `size="):
         read(tmp_path, swf(), size="gpus")
 
 
@@ -133,11 +133,11 @@ def test_json_states_and_gpus(tmp_path):
     assert (log.jobs["processors"].tolist(), log.skipped) == ([2], {"unfinished": 1, "requeued": 1})
 
 
-def test_a_bad_json_job_is_named_by_its_line(tmp_path):
+def test_a_bad_json_job_is_named_by_its_place(tmp_path):
     lines = [json.dumps(json_job(job)) for job in JOBS]
     log = read(tmp_path, '{"jobs": [\n' + ",\n".join([*lines[:2], '{"job_id": 9}', *lines[2:]]) + "]}")
     assert_jobs(log, dropped={"malformed": 1})
-    assert "line 4" in said(log)
+    assert "job 3" in said(log)
 
 
 @pytest.mark.parametrize(
@@ -205,7 +205,7 @@ def test_pbs_records_that_end_no_job(tmp_path):
 def test_a_table_with_its_own_headers_and_units(tmp_path):
     theirs = table().assign(request_s=lambda jobs: jobs["request_s"] // 60)
     content = theirs.rename(columns={"request_s": "Limit", "processors": "Width"}).to_csv(index=False)
-    with pytest.raises(CoralQError, match=r"--column request_s=HEADER.*Limit, Width"):
+    with pytest.raises(CoralQError, match=r"'request_s': 'HEADER'.*Limit, Width"):
         read(tmp_path, content)
     assert_jobs(read(tmp_path, content, columns={"request_s": "limit:min", "processors": "Width"}))
     with pytest.raises(CoralQError, match="no column is named 'Size'"):
@@ -225,7 +225,7 @@ def test_a_table_with_no_known_header(tmp_path):
 
 def test_requests_in_minutes_are_noticed(tmp_path):
     content = "submit_s,runtime_s,request_s,processors\n" + "0,3000,60,1\n" * 20
-    assert "request_s=HEADER:min" in said(read(tmp_path, content))
+    assert "'request_s': 'HEADER:min'" in said(read(tmp_path, content))
 
 
 def test_quoted_cells_hold_separators_and_line_breaks(tmp_path):

@@ -45,7 +45,7 @@ def test_any_column_order(tmp_path):
 
 
 def test_no_header_asks_for_the_columns(tmp_path):
-    with pytest.raises(CoralQError, match=r"(?s)--fields.*sacct -a"):
+    with pytest.raises(CoralQError, match=r"(?s)fields=.*sacct -a"):
         read(tmp_path, sacct(header=False))
 
 
@@ -61,7 +61,7 @@ def test_the_recommended_export_needs_no_header(tmp_path):
         for row in ROWS
     ]
     rows = [
-        {name: (row | extra)[name] for name in SACCT_FIELDS.split(",")}
+        {name: (row | extra).get(name, "") for name in SACCT_FIELDS.split(",")}
         for row, extra in zip(ROWS, more, strict=True)
     ]
     assert_jobs(read(tmp_path, sacct(rows, header=False)))
@@ -175,14 +175,14 @@ def test_daylight_saving(tmp_path, submit, start, end, elapsed, wait_s):
     times = {"Submit": f"2024-{submit}", "Start": f"2024-{start}", "End": f"2024-{end}"}
     log = one(tmp_path, options={"timezone": "Europe/Oslo"}, Elapsed=elapsed, **times)
     assert log.jobs["wait_s"].tolist() == [wait_s]
-    assert "--timezone" not in said(log)
+    assert "timezone=" not in said(log)
 
 
 def test_a_wrong_zone_is_noticed_and_leaves_the_runtime_alone(tmp_path):
     times = {"Submit": "2024-03-31T01:00:00", "Start": "2024-03-31T01:55:00", "End": "2024-03-31T03:05:00"}
     log = one(tmp_path, **times)
     assert log.jobs["runtime_s"].tolist() == [600]
-    assert "--timezone" in said(log)
+    assert "timezone=" in said(log)
 
 
 def test_the_state_says_whether_a_job_ended(tmp_path):
@@ -230,7 +230,7 @@ def test_a_held_job_arrives_when_it_becomes_eligible(tmp_path, arrival, submit_s
         tmp_path, options={"arrival": arrival}, Submit="2024-03-14T09:00:00", Eligible=ROWS[0]["Submit"]
     )
     assert (log.epoch_s + log.jobs["submit_s"][0], log.jobs["wait_s"][0]) == (submit_s, wait_s)
-    assert ("--arrival" in said(log)) == (arrival == "eligible")
+    assert ("arrival=" in said(log)) == (arrival == "eligible")
 
 
 @pytest.mark.parametrize(("cell", "count"), [("2K", 2048), ("1.50K", 1536), ("1,024", 1024), ("4.0", 4)])
@@ -262,7 +262,7 @@ def test_what_the_size_counts(tmp_path, size, cells, count):
 
 def test_jobs_that_held_more_than_they_asked_for_are_noticed(tmp_path):
     assert "100% more processor time" in said(one(tmp_path, ReqCPUS="2"))
-    assert "--size allocated" not in said(one(tmp_path, ReqCPUS="4"))
+    assert "size='allocated'" not in said(one(tmp_path, ReqCPUS="4"))
 
 
 def test_a_job_without_gpus_has_no_size_in_gpus(tmp_path):
@@ -270,7 +270,7 @@ def test_a_job_without_gpus_has_no_size_in_gpus(tmp_path):
 
 
 def test_an_export_of_nodes_names_the_flag(tmp_path):
-    with pytest.raises(CoralQError, match="--size nodes"):
+    with pytest.raises(CoralQError, match="size='nodes'"):
         one(tmp_path, ("AllocCPUS",), NNodes="2")
 
 

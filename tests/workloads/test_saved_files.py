@@ -152,14 +152,14 @@ def test_serial_dates(tmp_path):
     assert_jobs(read(tmp_path, with_dates(sacct(), serial)))
     jobs = table()
     content = jobs.assign(submit_s=jobs["submit_s"] / 86400 + 25569).to_csv(index=False)
-    assert "--dates serial" in said(read(tmp_path, content))
+    assert "dates='serial'" in said(read(tmp_path, content))
     assert_jobs(read(tmp_path, content, dates="serial"))
 
 
 def test_day_or_month_first_is_asked_and_not_guessed(tmp_path):
     content = with_dates(sacct(), lambda moment: f"{moment.day - 10}/3/2024 {moment:%H:%M:%S}")
     with pytest.raises(
-        CoralQError, match=r"line 2: '4/3/2024 10:00:00'.*--dates day-first or --dates month-first"
+        CoralQError, match=r"line 2: '4/3/2024 10:00:00'.*dates='day-first'` or `dates='month-first'"
     ):
         read(tmp_path, content)
     for order, date in (("day-first", "2024-03-04"), ("month-first", "2024-04-03")):
@@ -185,7 +185,7 @@ def test_dates_that_lost_their_seconds_are_noticed(tmp_path):
 
 def test_a_decimal_mark_is_learned_or_asked(tmp_path):
     content = "submit_s;runtime_s;request_s;processors\n0;1,500;6000;1\n"
-    with pytest.raises(CoralQError, match=r"line 2: '1,500'.*--decimal"):
+    with pytest.raises(CoralQError, match=r"line 2: '1,500'.*decimal="):
         read(tmp_path, content)
     assert [read(tmp_path, content, decimal=mark).jobs["runtime_s"][0] for mark in ("comma", "point")] == [
         1.5,

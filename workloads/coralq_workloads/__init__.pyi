@@ -3,6 +3,7 @@ from .estimator import Estimate as Estimate
 from .estimator import Estimator as Estimator
 from .estimator import Event as Event
 from .estimator import Job as Job
+from .parquet_format import write_parquet as write_parquet
 from .readers import read_log as read_log
 from .swf_writer import write_swf as write_swf
 from .synthetic import synthetic_log as synthetic_log

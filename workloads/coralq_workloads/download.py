@@ -7,7 +7,7 @@ import urllib.request
 from collections.abc import Callable
 from pathlib import Path
 
-from coralq_common.errors import CoralQError
+from coralq_common.errors import CoralQError, option
 from coralq_common.files import atomic_path
 from coralq_workloads.public_logs import ArchiveLog
 
@@ -28,13 +28,13 @@ def is_cached(log: ArchiveLog, path: Path) -> bool:
 def download(log: ArchiveLog, path: Path, mirror: str, progress: Callable[[int, int], None]) -> None:
     if not mirror.startswith(("https://", "http://", "file://")):
         raise CoralQError(
-            f"--mirror {mirror}: give an address that starts with https://, http:// or file://."
+            f"{option('mirror', mirror)}: give an address that starts with https://, http:// or file://."
         )
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
     except OSError as error:
         raise CoralQError(
-            f"{path.parent}: cannot make it: {error.strerror}. Give another --cache."
+            f"{path.parent}: cannot make it: {error.strerror}. Give another {option('cache')}."
         ) from error
     url, content = f"{mirror.rstrip('/')}/{log.path}", bytearray()
     try:
@@ -50,7 +50,7 @@ def download(log: ArchiveLog, path: Path, mirror: str, progress: Callable[[int, 
     if hashlib.sha256(content).hexdigest() != log.sha256:
         raise CoralQError(
             f"{url}: its SHA-256 is not {log.sha256}, so it was not kept. "
-            "The download was cut short or changed on the way; try again, or give another --mirror."
+            f"The download was cut short or changed; try again, or give another {option('mirror')}."
         )
     with atomic_path(path) as scratch:
         scratch.write_bytes(content)

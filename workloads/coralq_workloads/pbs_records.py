@@ -13,6 +13,9 @@ _JOB_NAME = re.compile(r"(?:^| )jobname=(.*?)(?: Exit_status=\S*)? queue=\S* cti
 _DURATION = re.compile(r"(?:(?:(?:(\d+):)?(\d+):)?(\d+):)?(\d+)(?:\.\d*)?", re.ASCII)
 _COUNT = re.compile(r"[0-9]{1,9}")
 _GPU_CHUNK = re.compile(r"(?:([0-9]{1,9}):)?.*?\bn?gpus?=([0-9]{1,9})")  # `2:ngpus=4`, or `2:ppn=8:gpus=1`.
+_BYTES = re.compile(r"([0-9]{1,18})([kmgtp]?)([bw]?)")
+_GPU_TYPE = re.compile(r"\bgpu_?(?:type|model)=([\w.-]+)")
+_LONGEST_EPILOGUE_S = 300  # Prologue and epilogue hold the nodes too, but are no part of the used walltime.
 _FREE_TEXT = frozenset("AC")
 _KILLED_AT_LIMIT = frozenset({-11, -29})  # Torque's and PBS Pro's exit status.
 _TERMINATED = frozenset({143, 265, 271})  # SIGTERM or SIGKILL: the limit, or qdel.
@@ -30,6 +33,7 @@ class PbsRecord:
     kind: str
     job_id: str
     fields: Mapping[str, str]
+    suspended: bool = False  # Whether an earlier record told of a suspension.
 
     @property
     def is_job(self) -> bool:
@@ -75,11 +79,16 @@ class PbsRecord:
 
     @property
     def runtime_s(self) -> int | None:
-        """How long the job held its processors: from start to end, else the walltime that it used."""
+        """How long the job held its processors: from start to end, or the used walltime if it was suspended.
+
+        A used walltime of zero tells nothing: a restart of the node's MoM leaves one.
+        """
         start_s, end_s = self.start_s, self.end_s
-        if start_s and end_s and end_s >= start_s:
-            return end_s - start_s
-        return parse_walltime(self.fields.get("resources_used.walltime", ""))
+        used_s = parse_walltime(self.fields.get("resources_used.walltime", ""))
+        if not (start_s and end_s and end_s >= start_s):
+            return used_s
+        paused = used_s and end_s - start_s - used_s > (0 if self.suspended else _LONGEST_EPILOGUE_S)
+        return used_s if paused else end_s - start_s
 
     @property
     def processors(self) -> int | None:
@@ -87,7 +96,8 @@ class PbsRecord:
         # Torque can say ncpus=1 beside nodes=1:ppn=4, so a node specification comes first.
         nodes = self._asked("nodes") if "ppn=" in self._asked("nodes") else self._asked("nodect")
         return (
-            ("ppn=" in nodes and _chunks(nodes, "ppn"))
+            self._cray_processors
+            or ("ppn=" in nodes and _chunks(nodes, "ppn"))
             or self._positive("Resource_List.ncpus")
             or _chunks(self._asked("select"), "ncpus")
             or self._positive("Resource_List.procs")
@@ -99,15 +109,43 @@ class PbsRecord:
     @property
     def allocated(self) -> int | None:
         """The processors given, else those asked for."""
-        return _slots(self.fields.get("exec_host", "")) or self.processors
+        return self._cray_processors or _slots(self.fields.get("exec_host", "")) or self.processors
 
     @property
     def nodes(self) -> int | None:
-        if count := _COUNT.match(self._asked("nodect")):
-            return int(count[0])
-        hosts = {slot.partition("/")[0] for slot in self.fields.get("exec_host", "").split("+") if slot}
+        if width := self._positive("Resource_List.mppwidth"):
+            each = self._positive("Resource_List.mppnppn")
+            if count := self._positive("Resource_List.mppnodect") or (each and -(-width // each)):
+                return count
+        if stated := _COUNT.match(self._asked("nodect")):
+            return int(stated[0])
         counts = [chunk.partition(":")[0] for chunk in self._asked("nodes").split("+")]
-        return len(hosts) or sum(int(n) if _COUNT.fullmatch(n) else 1 for n in counts if n) or None
+        return self.allocated_nodes or sum(int(n) if _COUNT.fullmatch(n) else 1 for n in counts if n) or None
+
+    @property
+    def node_list(self) -> str:
+        """The hosts, apart by commas. On a Cray they are the login node's, so there are none."""
+        slots = "" if self._cray_processors else self.fields.get("exec_host", "")
+        return ",".join(dict.fromkeys(slot.partition("/")[0] for slot in slots.split("+") if slot))
+
+    @property
+    def allocated_nodes(self) -> int | None:
+        return hosts.count(",") + 1 if (hosts := self.node_list) else None
+
+    @property
+    def memory_mib(self) -> float | None:
+        """The total asked for. Torque's `pmem` is for each processor."""
+        each = _mebibytes(self._asked("pmem"))
+        return _mebibytes(self._asked("mem")) or (each and each * (self.processors or 1))
+
+    @property
+    def reservation(self) -> str:
+        return self.fields.get("resvname") or self.fields.get("resvID", "")
+
+    @property
+    def gpu_type(self) -> str:
+        named = _GPU_TYPE.search(self._asked("select"))
+        return named[1] if named else self._asked("gpu_type") or self._asked("gpu_model")
 
     @property
     def gpus(self) -> int | None:
@@ -133,6 +171,12 @@ class PbsRecord:
         if status in _KILLED_AT_LIMIT or (request and (self.runtime_s or 0) >= request):
             return "TIMEOUT"
         return "CANCELLED" if status in _TERMINATED else "FAILED"
+
+    @property
+    def _cray_processors(self) -> int | None:
+        """On a Cray, `ncpus` and `exec_host` describe the login node that runs the script."""
+        width = self._positive("Resource_List.mppwidth")
+        return width and width * (self._positive("Resource_List.mppdepth") or 1)
 
     def _asked(self, resource: str) -> str:
         return self.fields.get(f"Resource_List.{resource}", "")
@@ -174,6 +218,13 @@ def parse_walltime(text: str) -> int | None:
 def _integer(text: str) -> int | None:
     digits = text.removeprefix("-")
     return int(text) if digits.isdigit() and digits.isascii() and len(digits) <= 18 else None
+
+
+def _mebibytes(text: str) -> float | None:
+    """Read a size such as `8gb`. A bare number is bytes, and a word is eight of them."""
+    if not (match := _BYTES.fullmatch(text.lower())):
+        return None
+    return int(match[1]) * (8 if match[3] == "w" else 1) * 1024.0 ** (" kmgtp".index(match[2] or " ") - 2)
 
 
 def _chunks(specification: str, key: str) -> int:

@@ -40,8 +40,11 @@ def write_swf(workload: Workload, path: str | Path, *, anonymise: bool = False) 
         values = jobs[column].fillna(-1)
         rows[column] = values.astype(np.int64) if (values % 1 == 0).all() else values.astype("str")
     for column in ("job_id", "user", "account", "name", "queue"):
-        rows[column] = _numbered(jobs[column], always=anonymise)
-    rows["allocated"] = rows["processors"]
+        rows[column] = numbered(jobs[column], always=anonymise)
+    held = jobs["allocated_cpus"] if workload.size == "cpus" else jobs["processors"]
+    rows["allocated"] = held.where(held > 0, jobs["processors"])
+    each_kib = np.ceil(jobs["memory_mib"] * 1024 / jobs["processors"])
+    rows["requested_memory"] = np.where(each_kib > 0, each_kib, -1).astype(np.int64)
     rows["state"] = jobs["state"].map(_STATE_CODES).fillna(-1).astype(np.int64)
     header = _header(workload)
     if not anonymise:
@@ -71,7 +74,7 @@ def _header(workload: Workload) -> list[tuple[str, object]]:
     ]
 
 
-def _numbered(labels: "pd.Series[str]", *, always: bool) -> "pd.Series[str]":
+def numbered(labels: "pd.Series[str]", *, always: bool) -> "pd.Series[str]":
     known = labels != ""
     if always or not labels[known].str.fullmatch(r"0|[1-9][0-9]{0,14}").all():
         labels = pd.Series(pd.factorize(labels.where(known))[0] + 1, index=labels.index).astype("str")

@@ -17,7 +17,7 @@ def convert(
     log: Log,
     reader: LogReader,
     out: Annotated[
-        Path, typer.Option("--out", "-o", metavar="OUT.swf", help="The file to write; .gz compresses it.")
+        Path, typer.Option("--out", "-o", metavar="OUT", help="The file to write: .swf, .swf.gz or .parquet.")
     ],
     anonymise: Annotated[
         bool,
@@ -27,16 +27,18 @@ def convert(
     ] = False,
     as_json: Json = False,
 ) -> None:
-    """Write a log's usable jobs in the Standard Workload Format.
+    """Write a log in the Standard Workload Format, or with all its columns as Parquet.
 
     Example: coralq convert jobs.txt --anonymise --out site.swf.gz
     """
-    from coralq_workloads import write_swf
+    from coralq_workloads import write_parquet, write_swf
 
-    check_swf_name(out)
+    as_parquet = out.suffix.lower() == ".parquet"
+    if not as_parquet:
+        check_swf_name(out)
     check_outputs([out], log)
     workload = reader.read(log)
-    write_swf(workload, out, anonymise=anonymise)
+    (write_parquet if as_parquet else write_swf)(workload, out, anonymise=anonymise)
     if as_json:
         counts = {"jobs": len(workload), "dropped": dict(workload.dropped), "skipped": dict(workload.skipped)}
         print_json({"log": workload.name, "out": str(out), "anonymised": anonymise} | counts)

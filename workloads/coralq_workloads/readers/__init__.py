@@ -14,7 +14,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from coralq_common.errors import CoralQError
+from coralq_common.errors import CoralQError, option
 from coralq_workloads.public_logs import MIRA
 from coralq_workloads.readers import selection
 from coralq_workloads.readers.detect import read_stream
@@ -101,7 +101,7 @@ def _read_files(
         raise CoralQError(f"{name}: it has a header but no jobs. It may be truncated; export it again.")
     if len({log.size for log in logs}) > 1:
         raise CoralQError(
-            f"{name}: some files count {logs[0].size} and others do not. Choose one with --size."
+            f"{name}: some files count {logs[0].size} and others do not. Choose one with {option('size')}."
         )
     if (more := len(warnings) - _WARNINGS_SHOWN) > 0:
         warnings[_WARNINGS_SHOWN:] = [
@@ -111,9 +111,7 @@ def _read_files(
 
 
 def _workload(name: str, logs: list[ParsedLog], warnings: list[str], options: Options) -> Workload:
-    table, epoch_s, skipped = merge(logs)
-    jobs: pd.DataFrame = table.to_pandas(split_blocks=True, use_threads=False)
-    del table
+    jobs, epoch_s, skipped = merge(logs)
     if MIRA.is_in(jobs):
         logs = [replace(log, credit=MIRA.credit, processors=MIRA.sizes.get(log.size)) for log in logs]
     timezone = options.timezone or next((log.timezone for log in logs if find_zone(log.timezone)), "")
@@ -130,14 +128,13 @@ def _workload(name: str, logs: list[ParsedLog], warnings: list[str], options: Op
     if peak:
         unit = UNITS[logs[0].size]
         notes.append(
-            f"the machine's size is taken to be {peak:,} {unit}, the peak in use. If not, give --processors."
+            f"the machine's size is taken to be {peak:,} {unit}, the peak in use. "
+            f"If not, give {option('processors')}."
         )
     if options.arrival == "eligible" and jobs["eligible_s"].notna().any():
         jobs, moved = selection.arriving_when_eligible(jobs)
         if moved:
-            notes.append(
-                f"{moved:,} held or dependent job(s) arrive when they became eligible; see --arrival."
-            )
+            notes.append(f"{moved:,} held or dependent job(s) arrive when eligible; see {option('arrival')}.")
     if options.since or options.until:
         chosen = selection.in_dates(epoch_s + jobs["submit_s"].to_numpy(), options, find_zone(timezone), name)
         jobs, dropped["outside_dates"] = _kept(jobs, chosen)
@@ -177,9 +174,9 @@ def _doubts(jobs: pd.DataFrame) -> list[str]:
     if len(clusters := sorted(filter(None, jobs["cluster"].unique()))) > 1:
         doubts.append(f"it mixes the clusters {', '.join(clusters[:10])}. Export one, with sacct's -M.")
     far_over = (jobs["runtime_s"] > 2 * jobs["request_s"]) & (jobs["request_s"] > 0)
-    if len(jobs) > 10 and far_over.mean() > 0.5:
+    if far_over.sum() > len(jobs) * (0.5 if len(jobs) < 50 else 0.15):
         doubts.append(
-            "most jobs ran for over twice their request. If requests are in minutes, "
-            "add --column request_s=HEADER:min."
+            f"{far_over.mean():.0%} of jobs ran for over twice their request. If requests are in minutes, "
+            f"add {option('columns', {'request_s': 'HEADER:min'})}; in hours, `:h`."
         )
     return doubts

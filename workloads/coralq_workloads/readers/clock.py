@@ -17,7 +17,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from coralq_common.errors import CoralQError
+from coralq_common.errors import CoralQError, option
 from coralq_workloads.limits import MAX_TIME_S
 from coralq_workloads.readers.values import (
     UNKNOWN,
@@ -153,13 +153,13 @@ def unix_times(wall_s: Floats, zone: ZoneInfo | None) -> Times:
     return Times(early, late)
 
 
-def parse_moment(text: str, zone: ZoneInfo | None, flag: str) -> float:
-    """The Unix time of a date on the command line."""
+def parse_moment(text: str, zone: ZoneInfo | None, name: str) -> float:
+    """The Unix time of the date that the option `name` gives."""
     try:
         moment = datetime.fromisoformat(text.strip())
         return moment.replace(tzinfo=moment.tzinfo or zone).timestamp()
     except (ValueError, OverflowError) as error:
-        raise CoralQError(f"{flag} {text}: write it like 2024-01-31 or 2024-01-31T08:00.") from error
+        raise CoralQError(f"{option(name, text)}: write it like 2024-01-31 or 2024-01-31T08:00.") from error
 
 
 def _offset_s(wall_s: float, zone: ZoneInfo | None, fold: int = 0) -> float:
@@ -199,7 +199,7 @@ def _midnight_s(date: str, order: str | None) -> float:
             raise AmbiguousError(
                 date,
                 "may have the day or the month first, and no other date in the file tells. "
-                "Add --dates day-first or --dates month-first",
+                f"Add {option('dates', 'day-first')} or {option('dates', 'month-first')}",
             )
         month_first = order == "month-first" if order else second > 12
         layouts = (("%m %d " if month_first else "%d %m ") + ("%Y" if len(match[4]) == 4 else "%y"),)

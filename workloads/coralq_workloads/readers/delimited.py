@@ -21,7 +21,7 @@ from coralq_workloads.readers.parsed import ParsedLog
 from coralq_workloads.readers.rows import Cells
 from coralq_workloads.readers.schema import normal
 from coralq_workloads.readers.text import Block, Text, decode, strings
-from coralq_workloads.readers.values import flags
+from coralq_workloads.readers.values import STATE_OF, flags
 
 _MAX_ROW_LINES = 1000
 _TOTALS = re.compile(rb"(grand )?(totals?|sum):?", re.IGNORECASE)
@@ -35,7 +35,7 @@ _SHAPES = {
     r"(?:[\d.-]*:[\d:.]+|INVALID)?": "elapsed cputime totalcpu usercpu systemcpu suspended exitcode",
     r"(?:[\d:-]+|UNLIMITED|Partition_Limit|INVALID)?": "timelimit timelimitraw",
     r"(?:\d[\d.]*[KM]?)?": "alloccpus ncpus reqcpus nnodes allocnodes reqnodes elapsedraw uid gid priority",
-    r"[A-Za-z_+]+(?: by \d+)?": "state",
+    rf"(?i:(?:{'|'.join(STATE_OF)})(?: by \d+)?|[a-z_]+\+)": "state",
 }
 _SHAPE_OF = {name: shape for shape, names in _SHAPES.items() for name in names.split()}
 Row = tuple[int, Sequence[bytes]]  # Its line's place in the block, and its cells.

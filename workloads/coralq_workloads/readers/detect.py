@@ -1,15 +1,19 @@
 """Telling a file's format from its content, and reading it."""
 
 from collections.abc import Callable
+from itertools import islice
 
-from coralq_common.errors import CoralQError
+from coralq_common.errors import CoralQError, option
 from coralq_workloads.readers.delimited import delimited_cells
 from coralq_workloads.readers.fixed_width import fixed_width_cells
+from coralq_workloads.readers.foreign import THROUGH_A_TABLE, foreign_refusal
 from coralq_workloads.readers.header import (
+    SPACES,
     Layout,
     find_header,
     layout_without_header,
     looks_like_rows_of_sacct,
+    split_header,
     unknown_header,
 )
 from coralq_workloads.readers.jobcomp import is_jobcomp_line, read_jobcomp
@@ -22,7 +26,9 @@ from coralq_workloads.readers.schema import check_mapping
 from coralq_workloads.readers.sources import Stream
 from coralq_workloads.readers.swf import is_swf_line, read_swf
 from coralq_workloads.readers.text import Text
+from coralq_workloads.swf_format import FIELDS
 
+_SWF_NAMES = {1: "sub", 2: "wait", 3: "run"}
 _Reader = Callable[[Text, int, Options], ParsedLog]
 _LINE_FORMATS: dict[Callable[[str], bool], _Reader] = {
     is_swf_line: read_swf,
@@ -36,19 +42,23 @@ def read_stream(stream: Stream, options: Options) -> ParsedLog:
     if stream.start.startswith(b"PAR1"):
         from coralq_workloads.readers.parquet import read_parquet  # Its library is slow to import.
 
-        log = read_parquet(stream, options)
-    else:
-        log = _read_text(Text(stream), options)
-    log.finish()
-    return log
+        return read_parquet(stream, options).finished()
+    text = Text(stream)
+    try:
+        return _read_text(text, options).finished()
+    except CoralQError as error:
+        if refusal := foreign_refusal("\n".join(line[:5000] for line in islice(text.head.values(), 100))):
+            raise NotALogError(f"{text.name}: {refusal}") from error
+        raise
 
 
 def _read_text(text: Text, options: Options) -> ParsedLog:
     first_line, reader = _first_telling_line(text)
     # A header counts only above the first line of another format, and the search is slow.
-    layout = find_header(
-        {at: line for at, line in text.head.items() if not reader or at <= first_line}, options
-    )
+    above = {at: line for at, line in text.head.items() if not reader or at <= first_line}
+    layout = find_header(above, options)
+    if reader is read_swf and (table := layout or unknown_header(above, options)) and _heads(table, text):
+        return _read_table(text, table, options)
     if reader and layout and (first_line < layout.first_row or layout.schema.missing):
         layout = None
     if not layout and not (reader and first_line == min(text.head)):
@@ -65,12 +75,20 @@ def _read_text(text: Text, options: Options) -> ParsedLog:
     if looks_like_rows_of_sacct(text.head):
         raise CoralQError(
             f"{text.name}: this looks like sacct's output without its header. Give the list that followed "
-            f"sacct's -o as --fields, or export it again with:\n  {SACCT_COMMAND}"
+            f"sacct's -o as {option('fields')}, or export it again with:\n  {SACCT_COMMAND}"
         )
     raise NotALogError(
         f"{text.name}: this is not a job log in a known format: SWF, sacct, jobcomp, PBS, CSV or Parquet. "
-        f"On Slurm, make one with:\n  {SACCT_COMMAND}"
+        f"{THROUGH_A_TABLE} On Slurm, make a log with:\n  {SACCT_COMMAND}"
     )
+
+
+def _heads(layout: Layout, text: Text) -> bool:
+    """Whether the header above lines of numbers is a table's own, and no comment or list of SWF's fields."""
+    names, line = layout.schema.headers, text.head.get(layout.first_row - 1, ";")
+    as_swf = len(names) >= len(FIELDS) and all(word in names[at].lower() for at, word in _SWF_NAMES.items())
+    cells = split_header(text.head.get(layout.first_row, ""), layout.separator or SPACES)
+    return not as_swf and not line.lstrip(' "').startswith((";", "#")) and len(cells) <= len(names) + 1
 
 
 def _first_telling_line(text: Text) -> tuple[int, _Reader | None]:
@@ -91,7 +109,8 @@ def _read_table(text: Text, layout: Layout, options: Options) -> ParsedLog:
     log = ParsedLog(text.name, "sacct" if schema.slurm else "csv")
     if not layout.has_header and not options.fields:
         log.warn(
-            f"no header, so the columns are taken to be {','.join(schema.headers)}. If not, give --fields."
+            f"no header, so the columns are taken to be {','.join(schema.headers)}. "
+            f"If not, give {option('fields')}."
         )
     separators = len(schema.headers) - 1
     above = {at: line for at, line in text.head.items() if at < layout.first_row and _starts_like_a_row(line)}

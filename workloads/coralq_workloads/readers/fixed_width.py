@@ -45,7 +45,7 @@ def fixed_width_cells(text: Text, layout: Layout, log: ParsedLog) -> Iterator[Ce
         cells = Cells(rows + block.first_line, {at: strings(cells) for at, cells in columns.items()})
         # `12-00:00:+` has lost only its seconds, which a limit never has. Start and end tell a runtime's.
         exact = {"start_s", "end_s"} <= schema.roles.keys()
-        for column in schema.roles["request_s"] + ([] if exact else schema.roles["runtime_s"]):
+        for column in schema.roles.get("request_s", []) + ([] if exact else schema.roles["runtime_s"]):
             texts = cells.columns[column.at]
             cells.columns[column.at] = pc.replace_substring_regex(texts, r"^(\d+-\d\d:\d\d):?\+$", r"\1:00")
         for role in ("user", "account", "queue", "request_s", "processors"):

@@ -20,9 +20,11 @@ _FORMAT_OPTION = re.compile(
 )
 _RULER = re.compile(r"\s*-+(?: +-+){2,}\s*")
 _GAP = re.compile(r"""[^\w\s"']+""")
-# Exports without a header that are common enough to know: CoralQ's own, and Open XDMoD's.
+# Exports without a header that are common enough to know: CoralQ's own two, and Open XDMoD's.
 _USUAL_FIELDS = (
     SACCT_FIELDS,
+    "JobID,User,Account,Partition,Submit,Eligible,Start,End,Elapsed,Timelimit,ReqCPUS,AllocCPUS,NNodes,"
+    "AllocTRES,State,JobName",
     "JobID,JobIDRaw,Cluster,Partition,QOS,Account,Group,GID,User,UID,Submit,Eligible,Start,End,Elapsed,"
     "ExitCode,State,NNodes,NCPUS,ReqCPUS,ReqMem,ReqTRES,AllocTRES,Timelimit,NodeList,JobName",
 )

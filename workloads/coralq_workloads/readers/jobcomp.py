@@ -31,6 +31,9 @@ _KEYS = {
     "NNodes": "nodecnt",
     "AllocTRES": "tres",
     "AllocGRES": "gres",
+    "QOS": "qos",
+    "Reservation": "reservationname",
+    "NodeList": "nodelist",
 }
 
 

@@ -6,41 +6,50 @@ from collections.abc import Sequence
 import numpy as np
 import pandas as pd
 import pyarrow as pa
-import pyarrow.compute as pc
-from numpy.typing import NDArray
 
 from coralq_common.errors import CoralQError
 from coralq_workloads.readers.parsed import ParsedLog, records
-from coralq_workloads.readers.values import Floats, flags
 from coralq_workloads.table import DATED_FROM_S
 
-_TIMES = ("submit_s", "wait_s", "runtime_s")
-_ODD_MULTIPLIER = 0x2545F4914F6CDD1D  # Spreads a number's low bits over its high ones.
+_TIMES = ["submit_s", "eligible_s", "wait_s", "runtime_s"]
+_LONGEST_REQUEUE_S = 7 * 86_400  # A job that arrives later than this after a run has only reused its id.
 
 
-def merge(logs: Sequence[ParsedLog]) -> tuple[pa.Table, float, Counter[str]]:
+def merge(logs: Sequence[ParsedLog]) -> tuple[pd.DataFrame, float, Counter[str]]:
     """Return the jobs, the Unix time from which they count, and the rows that are no finished job."""
-    epoch_s, batches, counts = _common_epoch_s(logs), [], []
-    for log in logs:
-        batches += [_shifted(batch, log.epoch_s - epoch_s) for batch in log.batches]
-        counts.append(sum(map(len, log.batches)))
-        log.batches = []
-    table = pa.concat_tables(batches or [records({}, 0)])
-    skipped = sum((log.skipped for log in logs), Counter())
-    repeated = _repeated(table, logs, counts)
-    unfinished, requeued = (flags(pc.equal(table["state"], state)) for state in ("unfinished", "requeued"))
-    if unfinished.any():  # An export shows a job running, and the next one shows how it ended.
-        keys = table["job_id"]
-        ended = keys.filter(~unfinished & ~requeued)
-        known = ended.filter(pc.is_in(ended, keys.filter(unfinished).combine_chunks())).combine_chunks()
-        repeated |= unfinished & flags(pc.is_in(keys, known)) & flags(pc.not_equal(keys, ""))
-    skipped += Counter(
-        unfinished=int((unfinished & ~repeated).sum()),
-        requeued=int((requeued & ~repeated).sum()),
-        duplicate=int(repeated.sum()),
+    epoch_s = _common_epoch_s(logs)
+    file = np.repeat(np.arange(len(logs)), [sum(map(len, log.batches)) for log in logs])
+    batches = [batch for log in logs for batch in log.batches] or [records({}, 0)]
+    jobs = pa.concat_tables(batches, promote_options="default").to_pandas(
+        split_blocks=True, use_threads=False
     )
-    kept = ~(requeued | repeated)
-    return table if kept.all() else table.filter(kept), epoch_s, skipped
+    for held in (batches, *(log.batches for log in logs)):
+        held.clear()
+    shift_s = np.array([log.epoch_s - epoch_s for log in logs])[file]
+    for name in ("submit_s", "eligible_s"):
+        jobs[name] = jobs[name].where(jobs[name] >= 0) + shift_s
+    skipped = sum((log.skipped for log in logs), Counter())
+    duplicate, requeued = np.zeros(len(jobs), bool), (jobs["state"] == "requeued").to_numpy(copy=True)
+    if len(logs) > 1 or logs[0].from_scheduler or logs[0].has_reruns:
+        shared = jobs["job_id"].duplicated(keep=False).to_numpy()
+        rows = jobs.loc[shared, ["job_id", "user", "state", "interrupted", *_TIMES]].assign(file=file[shared])
+        named = (rows["job_id"] != "") & ~rows["job_id"].str.endswith("+")
+        rows["trusted"] = named & np.array([log.from_scheduler for log in logs])[file[shared]]
+        duplicate[shared] = _repeated(rows)
+        runs, pieces = _joined_pieces(rows[named & ~duplicate[shared]])
+        last, earlier = _last_runs(runs)
+        for name in _TIMES if len(last) else ():
+            jobs[name] = jobs[name].mask(jobs.index.isin(last.index), last[name])
+        duplicate[pieces] = duplicate[earlier.index[earlier["state"] == "unfinished"]] = True
+        requeued[earlier.index] = True
+    kept = ~(requeued | duplicate)
+    jobs = jobs if kept.all() else jobs[kept]
+    skipped += Counter(
+        unfinished=int((jobs["state"] == "unfinished").sum()),
+        requeued=int((requeued & ~duplicate).sum()),
+        duplicate=int(duplicate.sum()),
+    )
+    return jobs, epoch_s, skipped
 
 
 def _common_epoch_s(logs: Sequence[ParsedLog]) -> float:
@@ -59,62 +68,52 @@ def _common_epoch_s(logs: Sequence[ParsedLog]) -> float:
     return float(min((epoch_s for _, epoch_s in firsts.values()), default=0.0))
 
 
-def _shifted(table: pa.Table, by_s: float) -> pa.Table:
-    for name in ("submit_s", "eligible_s") if by_s else ():
-        times = table[name].to_numpy()
-        shifted = np.where(times >= 0, times + by_s, np.nan)
-        table = table.set_column(table.column_names.index(name), name, pa.array(shifted))
-    return table
-
-
-def _repeated(table: pa.Table, logs: Sequence[ParsedLog], counts: Sequence[int]) -> NDArray[np.bool_]:
+def _repeated(rows: pd.DataFrame) -> "pd.Series[bool]":
     """Which rows have the id, submission, wait and runtime of an earlier row.
 
     An id alone would not do: Slurm reuses ids, and gives each run of a requeued job the same one.
     """
-    repeated = np.zeros(len(table), bool)
-    if not len(table) or (len(logs) == 1 and not logs[0].from_scheduler):
-        return repeated
-    sums = [
-        submit + np.pi * wait + np.e * runtime for submit, wait, runtime in map(_times, table.to_batches())
-    ]
-    shared = _sharing_a_value(np.concatenate(sums))
-    if not len(rows := np.flatnonzero(shared)):
-        return repeated
-    file = np.searchsorted(np.cumsum(counts), rows, side="right")
-    found = table.select(["job_id", *_TIMES]).filter(shared)
-    suspects = pd.DataFrame(dict(zip(_TIMES, _times(found), strict=True)))
-    suspects["id"] = found["job_id"].to_pandas()
+    keys = rows[["job_id", "submit_s", "wait_s", "runtime_s"]].fillna(-1)
+    keys.loc[keys["runtime_s"] == 0, "wait_s"] = -1  # Exports disagree on whether such a job has a start.
     # Where ids may repeat or are missing, equal rows of one file are different jobs. The n-th of them is
     # repeated only by the n-th in another file.
-    trusted = np.array([log.from_scheduler for log in logs])[file]
-    trusted &= ((suspects["id"] != "") & ~suspects["id"].str.endswith("+")).to_numpy()
-    suspects["nth"] = 0
-    if not trusted.all():
-        nth = suspects.assign(file=file).groupby([*suspects.columns, "file"], sort=False).cumcount()
-        suspects["nth"] = np.where(trusted, 0, nth)
-    repeated[rows] = suspects.duplicated().to_numpy()
-    return repeated
+    nth = keys.groupby([*keys.columns, rows["file"]], sort=False).cumcount()
+    return keys.assign(nth=nth.where(~rows["trusted"], 0)).duplicated()
 
 
-def _times(jobs: pa.Table | pa.RecordBatch) -> tuple[Floats, Floats, Floats]:
-    submit_s, wait_s, runtime_s = (np.fmax(np.asarray(jobs[name]), -1) for name in _TIMES)
-    wait_s[runtime_s <= 0] = -1  # Exports disagree on whether a job that never ran has a start.
-    return submit_s, wait_s, runtime_s
+def _joined_pieces(rows: pd.DataFrame) -> tuple[pd.DataFrame, "pd.Index[int]"]:
+    """One row a run, in order, and the other rows.
 
-
-def _sharing_a_value(values: Floats) -> NDArray[np.bool_]:
-    """A quick sieve, so that few rows need their ids compared. It may let through more than those rows.
-
-    Each key is a hash of the value above the row's number, so one plain sort brings equal values together.
+    One export shows a job waiting or running and the next how it ended. `sacct -T` also cuts a run's start
+    and end at the export's window, so the run began where its first piece did.
     """
-    row_bits = len(values).bit_length()
-    keys = values.view(np.int64) * _ODD_MULTIPLIER
-    keys &= -1 << row_bits
-    keys |= np.arange(len(values))
-    keys.sort()
-    differences = keys[1:] ^ keys[:-1]
-    firsts = np.flatnonzero((differences >= 0) & (differences < 1 << row_bits))
-    shared = np.zeros(len(values), bool)
-    shared[keys[np.concatenate([firsts, firsts + 1])] & ~(-1 << row_bits)] = True
-    return shared
+    start_s = rows["submit_s"] + rows["wait_s"]
+    rows = rows.assign(
+        start_s=start_s, end_s=start_s + rows["runtime_s"], ended=rows["state"] != "unfinished"
+    )
+    rows["final"] = rows["ended"] & (rows["state"] != "requeued") & (rows["interrupted"] != 1)
+    rows = rows.sort_values(["job_id", "submit_s", "start_s", "ended", "final"], na_position="first")
+    before = rows.shift()
+    cut = (rows["start_s"] > before["start_s"]) & (rows["start_s"] <= before["end_s"] + 1) & rows["trusted"]
+    cut &= before["final"].eq(True) | (rows["start_s"] < before["end_s"]) & before["state"].eq(rows["state"])
+    goes_on = rows["job_id"].eq(before["job_id"]) & rows["submit_s"].eq(before["submit_s"])
+    rows["run"] = (~(goes_on & (before["ended"].eq(False) | cut))).cumsum()
+    lost_s = (rows["start_s"] - rows.groupby("run")["start_s"].transform("min")).fillna(0)
+    rows = rows.assign(wait_s=rows["wait_s"] - lost_s, runtime_s=rows["runtime_s"] + lost_s)
+    runs = rows.sort_values(["run", "ended"], kind="stable").drop_duplicates("run", keep="last")
+    return runs, rows.index.difference(runs.index)
+
+
+def _last_runs(runs: pd.DataFrame) -> tuple[pd.DataFrame, pd.DataFrame]:
+    """Each job's last run, with the job's first arrival, and the earlier runs.
+
+    Slurm gives a requeued job a new submission time, and may record the run as NODE_FAIL or PREEMPTED.
+    """
+    before = runs.shift()
+    again = runs["job_id"].eq(before["job_id"]) & runs["user"].eq(before["user"]) & before["final"].eq(False)
+    again &= ~(runs["submit_s"] > before["end_s"] + _LONGEST_REQUEUE_S)
+    first = runs.iloc[np.maximum.accumulate(np.where(again, 0, np.arange(len(runs))))].set_axis(runs.index)
+    wait_s = runs["wait_s"] + (runs["submit_s"] - first["submit_s"]).fillna(0)
+    runs = runs.assign(submit_s=first["submit_s"], eligible_s=first["eligible_s"], wait_s=wait_s)
+    followed = again.shift(-1, fill_value=False)
+    return runs[~followed], runs[followed]

@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 
-from coralq_common.errors import CoralQError
+from coralq_common.errors import CoralQError, option
 from coralq_workloads.limits import MAX_DURATION_S
 
 _CHOICES = {
@@ -33,13 +33,13 @@ class Options:
     default_request_s: float | None = None
 
     def __post_init__(self) -> None:
-        for option, choices in _CHOICES.items():
-            if (value := getattr(self, option)) not in (None, *choices):
-                raise CoralQError(f"--{option} {value}: choose from {', '.join(choices)}.")
+        for name, choices in _CHOICES.items():
+            if (value := getattr(self, name)) not in (None, *choices):
+                raise CoralQError(f"{option(name, value)}: choose from {', '.join(choices)}.")
         if self.default_request_s is not None and not 0 < self.default_request_s <= MAX_DURATION_S:
             raise CoralQError(f"{option('default_request_s')}: give a time above zero and under 68 years.")
         if self.timezone and not find_zone(self.timezone):
-            raise CoralQError(f"--timezone {self.timezone}: write it like Europe/Oslo or UTC.")
+            raise CoralQError(f"{option('timezone', self.timezone)}: write it like Europe/Oslo or UTC.")
 
 
 def find_zone(name: str | None) -> ZoneInfo | None:

@@ -1,6 +1,7 @@
 """The Parquet reader. Its columns are named as in a CSV table or a sacct export."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 
 import numpy as np
 import pyarrow as pa
@@ -8,6 +9,7 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from coralq_common.errors import CoralQError
+from coralq_workloads.parquet_format import read_facts
 from coralq_workloads.readers.options import Options
 from coralq_workloads.readers.parsed import ParsedLog
 from coralq_workloads.readers.rows import Cells, read_rows
@@ -23,15 +25,18 @@ def read_parquet(stream: Stream, options: Options) -> ParsedLog:
     try:
         with stream.seekable_file() as source:
             file = pq.ParquetFile(source)
-            check_mapping(file.schema_arrow.names, options, log.name)
-            schema = find_schema(file.schema_arrow.names, options)
+            names = [each.name for each in file.schema_arrow if not pa.types.is_nested(each.type)]
+            check_mapping(names, options, log.name)
+            schema = find_schema(names, options)
             read_rows(_cells(file, schema), schema, log, options)
+            facts = read_facts(file.schema_arrow, log.name)
     except (pa.ArrowException, OSError, UnicodeDecodeError) as error:
         raise CoralQError(
-            f"{log.name}: the Parquet file is truncated, damaged or has a list where a value belongs "
-            f"({str(error).strip()}). Copy it again, or choose other columns with --column."
+            f"{log.name}: the Parquet file is truncated or damaged ({str(error).strip()}). Copy it again."
         ) from error
-    return log
+    if options.size not in (None, facts.get("size")):  # The machine's size is in another unit.
+        facts = {name: value for name, value in facts.items() if not name.startswith(("size", "processors"))}
+    return replace(log, **facts)
 
 
 def _cells(file: pq.ParquetFile, schema: Schema) -> Iterator[Cells]:

@@ -8,17 +8,18 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from coralq_common.errors import CoralQError
-from coralq_workloads.table import NUMBER_COLUMNS, TEXT_COLUMNS
+from coralq_common.errors import CoralQError, option
+from coralq_workloads.table import DETAILS, NUMBER_COLUMNS, TEXT_COLUMNS
 
+# Columns of free text stand between times, so that a delimiter inside one cannot move another.
 SACCT_FIELDS = (
-    "JobID,User,Account,Partition,Submit,Eligible,Start,End,Elapsed,Timelimit,"
-    "ReqCPUS,AllocCPUS,NNodes,AllocTRES,State,JobName"
+    "JobID,User,Account,Partition,QOS,Reservation,Comment,Submit,Eligible,Start,End,Constraints,Elapsed,"
+    "Timelimit,ReqCPUS,AllocCPUS,ReqNodes,NNodes,ReqTRES,AllocTRES,NodeList,Priority,State,JobName"
 )
-SACCT_COMMAND = f"sacct -a -X -P -S now-365days -E now -o {SACCT_FIELDS} > jobs.txt"
+SACCT_COMMAND = f"sacct -a -X -P -D -S now-365days -E now -o {SACCT_FIELDS} > jobs.txt"
 
 _TEXTS = (*TEXT_COLUMNS, "partition", "cluster")  # Only SWF has both a queue and a partition.
-_NUMBERS = (*NUMBER_COLUMNS, "eligible_s")
+_NUMBERS = (*NUMBER_COLUMNS, "eligible_s", "interrupted")  # The last is 1 if the job may have run again.
 _LINES_SHOWN = 20
 _HOPELESS_ROWS = 100_000
 
@@ -28,12 +29,16 @@ class NotALogError(CoralQError):
 
 
 def records(columns: Mapping[str, Any], count: int) -> pa.Table:
-    """A batch of jobs. Text that a format does not have is empty, and numbers are NaN."""
+    """A batch of jobs. Missing text is empty and missing numbers are NaN. Missing `DETAILS` stay out."""
     text = pa.large_string()  # What pandas keeps, so that it need not convert the whole log at once.
     blank, unknown = pa.repeat(pa.scalar("", text), count), np.full(count, np.nan)
     return pa.table(
         {name: columns[name].cast(text) if name in columns else blank for name in _TEXTS}
-        | {name: columns.get(name, unknown) for name in _NUMBERS}
+        | {name: np.asarray(columns.get(name, unknown), float) for name in _NUMBERS}
+        | {
+            name: columns[name].cast(text) if DETAILS[name] == "" else columns[name]
+            for name in filter(columns.__contains__, DETAILS)
+        }
     )
 
 
@@ -55,6 +60,7 @@ class ParsedLog:
     epoch_s: float = 0.0
     timezone: str = ""
     partition_names: dict[str, str] = field(default_factory=dict)  # SWF's numbers, by their names.
+    has_reruns: bool = False  # Whether a row's state says that another row may be the same job.
     _rows: int = 0
     _first_bad: list[tuple[int, str]] = field(default_factory=list)
 
@@ -85,7 +91,7 @@ class ParsedLog:
             "Copy it again, or remove that line."
         )
 
-    def finish(self) -> None:
+    def finished(self) -> "ParsedLog":
         """Refuse a file that gave nothing, and report the rows that were lost."""
         if self.malformed and not self._rows and not self.skipped.total():
             raise self._refusal("No row can be read")
@@ -96,12 +102,15 @@ class ParsedLog:
                 f"skipped {self.malformed:,} unreadable row(s), at {self._place} {lines}{more}. "
                 f"In the first, {self._first_bad[0][1]}."
             )
+        return self
 
     @property
     def _place(self) -> str:
-        return "row" if self.format == "parquet" else "line"
+        return {"parquet": "row", "sacct-json": "job"}.get(self.format, "line")
 
     def _refusal(self, verdict: str) -> CoralQError:
         line, cause = self._first_bad[0]
         cure = f"Export it again with:\n  {SACCT_COMMAND}" if "sacct" in self.format else "Check the file."
+        if self.format == "swf":
+            cure = f"If it is a table, give it a header, and name its columns with {option('columns')}."
         return CoralQError(f"{self.name}, {self._place} {line}: {cause}. {verdict} as {self.format}. {cure}")

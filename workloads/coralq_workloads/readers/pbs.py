@@ -16,6 +16,7 @@ _RECORD = re.compile(rb"[^;]{0,300}?\d/\d\d?/\d{4} \d\d?:\d\d:\d\d(?:\.\d+)?;(\w
 _ATTRIBUTES = (
     *("job_id", "user", "name", "account", "queue", "state"),
     *("submit_s", "eligible_s", "start_s", "runtime_s", "request_s"),
+    *("nodes", "gpus", "memory_mib", "gpu_type", "reservation", "node_list", "allocated", "allocated_nodes"),
 )
 
 
@@ -24,10 +25,9 @@ def is_pbs_line(line: str) -> bool:
 
 
 def read_pbs(text: Text, first_line: int, options: Options) -> ParsedLog:
-    size = options.size or "cpus"
     log = ParsedLog(text.name, "pbs")
-    schema = find_schema([*_ATTRIBUTES, size], replace(options, columns={}), slurm=False)
-    values = attrgetter(*_ATTRIBUTES, "processors" if size == "cpus" else size)
+    schema = find_schema([*_ATTRIBUTES, "cpus"], replace(options, columns={}), slurm=False)
+    values = attrgetter(*_ATTRIBUTES, "processors")
     rows = (
         (number, ["" if value is None else str(value) for value in values(record)])
         for number, record in _ends(text, first_line, log)
@@ -37,19 +37,24 @@ def read_pbs(text: Text, first_line: int, options: Options) -> ParsedLog:
 
 
 def _ends(text: Text, first_line: int, log: ParsedLog) -> Iterator[tuple[int, PbsRecord]]:
+    suspended: set[bytes] = set()
     for block in text.blocks(first_line):
         lost = []
         for number, line in block.numbered():
             kind = match[1] if (match := _RECORD.match(line)) else None
             if kind not in (b"E", None):
                 log.skipped["requeued" if kind == b"R" else "other_record"] += 1
+                suspended.update(line.split(b";")[2:3] * (kind in (b"z", b"r")))
                 continue
             record = parse_record(decode(line)) if kind else None
             whole = record is not None and (record.end_s or record.runtime_s) is not None
             if record and not record.is_job:
                 log.skipped["other_record"] += 1
             elif record and whole:
-                yield number, record
+                yield (
+                    number,
+                    replace(record, suspended=True) if record.job_id.encode() in suspended else record,
+                )
             elif block.ends_file_at(number) and line[:1].isdigit():
                 raise log.truncated(number)
             elif line.strip(b" \t`"):

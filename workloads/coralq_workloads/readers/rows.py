@@ -1,25 +1,29 @@
 """From rows of cells to jobs. Every format but SWF ends up here, so all of them follow the same rules."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import chain, islice
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from coralq_common.errors import CoralQError
-from coralq_workloads.readers.clock import SERIAL_DAYS, Clock, Times
+from coralq_common.errors import CoralQError, option
+from coralq_workloads.readers.clock import DAY_S, SERIAL_DAYS, Clock, Times
 from coralq_workloads.readers.options import Options, find_zone
 from coralq_workloads.readers.parsed import ParsedLog, records
-from coralq_workloads.readers.schema import Column, Schema, normal
+from coralq_workloads.readers.resources import Resources
+from coralq_workloads.readers.schema import Schema, normal
 from coralq_workloads.readers.text import raw_bytes
 from coralq_workloads.readers.values import UNREADABLE, AmbiguousError, Floats, Numbers, flags, labels, states
+from coralq_workloads.table import DETAILS
 
 _TIME_ROLES = ("submit_s", "eligible_s", "start_s", "end_s")
-_NUMBER_ROLES = ("wait_s", "runtime_s", "request_s", "processors")
+_DURATION_ROLES = ("wait_s", "runtime_s", "request_s", "suspended_s")
 _LABEL_ROLES = ("job_id", "user", "name", "account", "queue", "cluster")
+_LABEL_ROLES += tuple(role for role, unknown in DETAILS.items() if unknown == "")
+_FRIDAY = 4
 BATCH_ROWS = 60_000
 
 
@@ -87,7 +91,7 @@ def _gathered(batches: Iterable[Cells]) -> Iterator[Cells]:
 class _RowReader:
     def __init__(self, schema: Schema, log: ParsedLog, options: Options, decimal: str | None) -> None:
         self._schema, self._roles, self._log, self._options = schema, schema.roles, log, options
-        self._numbers = Numbers(decimal)
+        self._numbers, self._lenient_numbers = Numbers(decimal), Numbers(decimal or "whole")
         dated = schema.slurm and log.format != "sacct-json"
         self._clock = Clock(find_zone(options.timezone), options.dates, self._numbers, dated=dated)
         self._rows = self._an_hour_off = self._like_serial_dates = 0
@@ -96,23 +100,26 @@ class _RowReader:
     def without_steps(self, cells: Cells) -> Cells:
         if not self._schema.slurm or not len(cells.lines):
             return cells
-        no_limit = flags(pc.equal(cells.columns[self._roles["request_s"][0].at], ""))
-        if "user" in self._roles and no_limit.any():
-            no_limit &= flags(pc.equal(cells.columns[self._roles["user"][0].at], ""))
-        steps = no_limit
+        # A step has neither a limit nor a user.
+        signs = [
+            cells.columns[self._roles[role][0].at] for role in ("request_s", "user") if role in self._roles
+        ]
+        steps = no_limit = np.full(len(cells.lines), bool(signs))
+        for column in signs:
+            no_limit &= flags(pc.equal(column, ""))
         if "job_id" in self._roles:
             ids = cells.columns[self._roles["job_id"][0].at]
             # A narrow column cuts `12345678_100.batch` before its dot.
             steps = no_limit & flags(pc.ends_with(ids, "+")) if no_limit.any() else no_limit
             if (raw_bytes(ids) == ord(".")).any():
-                if not no_limit.any() and _respelled(ids) is not None:
+                if signs and not no_limit.any() and _respelled(ids) is not None:
                     return cells  # No row is bare like a step, so the dots are a spreadsheet's.
                 steps |= flags(pc.match_substring_regex(ids, r"^\d[\d_+]*\."))
         self._log.skipped["step"] += int(steps.sum())
         return cells.where(~steps)
 
     def learn(self, cells: Cells) -> None:
-        for role in (*_TIME_ROLES, *_NUMBER_ROLES):
+        for role in (*_TIME_ROLES, *_DURATION_ROLES, "processors"):
             for column in self._roles.get(role, ()):
                 self._numbers.learn(cells.columns[column.at])
                 if role in _TIME_ROLES:
@@ -121,26 +128,35 @@ class _RowReader:
     def read(self, cells: Cells) -> None:
         """Add the jobs. An `AmbiguousError` leaves the log as it was."""
         count = len(cells.lines)
+        resources = Resources(cells.columns, count, self._schema)
         times = {role: self._times(cells, role) for role in _TIME_ROLES}
-        values = {role: self._first_known(cells, role) for role in _NUMBER_ROLES}
-        texts = {role: self._label(cells, role) for role in _LABEL_ROLES if role in self._roles}
-        texts["state"] = self._states(cells, times["end_s"].early)
+        jobs: dict[str, Any] = {role: self._durations(cells, role) for role in _DURATION_ROLES}
+        jobs["processors"] = resources.amounts("processors", self._numbers, {})
+        state, remark = self._states(cells, times["end_s"].early)
         needed = {
             "submit_s": times["submit_s"].early,
-            "start_s": np.where(np.isnan(values["wait_s"]), times["start_s"].early, 0),
-            "end_s": np.where(np.isnan(values["runtime_s"]), times["end_s"].early, 0),
-            **values,
+            "start_s": np.where(np.isnan(jobs["wait_s"]), times["start_s"].early, 0),
+            "end_s": np.where(np.isnan(jobs["runtime_s"]), times["end_s"].early, 0),
+            **{role: values for role, values in jobs.items() if role != "suspended_s"},
         }
         if self._schema.slurm and "state" in self._roles:
-            needed["state"] = np.where(flags(pc.equal(texts["state"], "")), UNREADABLE, 0)
+            needed["state"] = np.where(flags(pc.equal(state, "")), UNREADABLE, 0)
         readable = self._reject_junk(cells, needed)
+        jobs |= resources.details(self._lenient_numbers)
+        jobs |= {role: self._label(cells, role) for role in _LABEL_ROLES if role in self._roles}
         with np.errstate(invalid="ignore"):
-            values |= self._timeline(times, values["wait_s"], values["runtime_s"])
-        values["runtime_s"][flags(pc.equal(texts["state"], "unfinished"))] = np.nan
-        if "allocated" in self._roles:
-            sizes = np.fmax([values["processors"], self._first_known(cells, "allocated")], 0)
-            self._processor_s += sizes @ np.fmax(values["runtime_s"], 0)
-        batch = records(texts | values, count)
+            jobs |= self._timeline(times, jobs)
+            self._apply_states(jobs, state, remark)
+        if (
+            self._log.from_scheduler
+            and "job_id" in jobs
+            and np.isin(raw_bytes(jobs["job_id"]), list(b"_[")).any()
+        ):
+            jobs["array_id"] = pc.extract_regex(jobs["job_id"], r"^(?P<id>\d+)[_\[]").flatten()[0]
+        if "allocated_cpus" in jobs:
+            sizes = np.fmax([jobs["processors"], jobs["allocated_cpus"]], 0)
+            self._processor_s += sizes @ np.fmax(jobs["runtime_s"], 0)
+        batch = records(jobs, count)
         self._log.add(batch if readable.all() else batch.filter(readable))
         self._rows += count
 
@@ -153,16 +169,16 @@ class _RowReader:
         if self._an_hour_off:
             warn(
                 f"for {self._an_hour_off:,} job(s), start and end are an hour off the runtime, so the clock "
-                "changes on other days than assumed. Give the cluster's zone with --timezone."
+                f"changes on other days than assumed. Give the cluster's zone with {option('timezone')}."
             )
         requested_s, allocated_s = self._processor_s
-        if allocated_s > 1.1 * requested_s > 0:
+        if self._schema.slurm and self._schema.size == "cpus" and allocated_s > 1.1 * requested_s > 0:
             warn(
                 f"jobs held {allocated_s / requested_s - 1:.0%} more processor time than they asked for, as "
-                "with whole nodes or hardware threads. To replay what they held, add --size allocated."
+                f"with whole nodes or hardware threads. To replay that, add {option('size', 'allocated')}."
             )
         if self._like_serial_dates == self._rows > 0:
-            warn("its times are read as seconds. If they are a spreadsheet's days, add --dates serial.")
+            warn(f"its times are read as seconds. For a spreadsheet's days, add {option('dates', 'serial')}.")
 
     def _times(self, cells: Cells, role: str) -> Times:
         if role not in self._roles:
@@ -170,35 +186,24 @@ class _RowReader:
             return Times(unknown, unknown)
         column = self._roles[role][0]
         times = self._clock.read(cells.columns[column.at])
-        return times if column.unit_s == 1 else Times(*(each * column.unit_s for each in times))
+        return times if column.unit == 1 else Times(*(each * column.unit for each in times))
 
-    def _first_known(self, cells: Cells, role: str) -> Floats:
+    def _durations(self, cells: Cells, role: str) -> Floats:
         """Junk in a column that only stands in for the first does not cost the row."""
         values = np.full(len(cells.lines), np.nan)
         for rank, column in enumerate(self._roles.get(role, ())):
-            if rank == 0:
-                values = self._parser(role, column)(cells.columns[column.at])
-            elif (wanted := np.isnan(values) | ((values == 0) & (role == "processors"))).any():
-                found = self._parser(role, column)(cells.columns[column.at].filter(wanted))
-                values[wanted] = np.where(found == UNREADABLE, np.nan, found)
-        return values
-
-    def _parser(self, role: str, column: Column) -> Callable[[pa.StringArray], Floats]:
-        if column.resource:
-            return lambda cells: self._numbers.resources(cells, column.resource)
-        if role in ("processors", "allocated"):
-            return self._numbers.read
-
-        def durations(cells: pa.StringArray) -> Floats:
+            if not (wanted := np.isnan(values)).any():
+                break
+            texts = cells.columns[column.at] if wanted.all() else cells.columns[column.at].filter(wanted)
             guessed = normal(column.header) == "timelimit" and "request_s" not in self._options.columns
-            if guessed and self._log.format != "jobcomp" and pc.any(pc.ascii_is_decimal(cells)).as_py():
+            if guessed and pc.any(pc.ascii_is_decimal(texts)).as_py():
                 self._log.warn(
                     "bare numbers in Timelimit are read as minutes, as sbatch reads them. "
-                    f"If they are seconds, add --column request_s={column.header}:s."
+                    f"If they are seconds, add {option('columns', {role: f'{column.header}:s'})}."
                 )
-            return self._numbers.durations(cells, column.unit_s)
-
-        return durations
+            found = self._numbers.durations(texts, column.unit)
+            values[wanted] = np.where(found == UNREADABLE, np.nan, found) if rank else found
+        return values
 
     def _label(self, cells: Cells, role: str) -> pa.StringArray:
         first, *others = (cells.columns[column.at] for column in self._roles[role])
@@ -209,10 +214,33 @@ class _RowReader:
             return pc.if_else(respelled, pc.replace_substring_regex(first, r"\.0$|[., ]", ""), first)
         return labels(first)
 
-    def _states(self, cells: Cells, end_s: Floats) -> pa.StringArray:
+    def _states(self, cells: Cells, end_s: Floats) -> tuple[pa.StringArray, pa.StringArray]:
         if "state" in self._roles:
             return states(cells.columns[self._roles["state"][0].at], slurm=self._schema.slurm)
-        return pc.if_else(np.isnan(end_s) & ("end_s" in self._roles), "unfinished", "")
+        return states(pc.if_else(np.isnan(end_s) & ("end_s" in self._roles), "running", ""), slurm=True)
+
+    def _apply_states(self, jobs: dict[str, Any], state: pa.StringArray, remark: pa.StringArray) -> None:
+        """Clear what a scheduler records of a job that did not get that far."""
+        unfinished, cancelled, requeued = (
+            flags(pc.equal(state, each)) for each in ("unfinished", "cancelled", "requeued")
+        )
+        pending, interrupted = (flags(pc.equal(remark, each)) for each in ("pending", "interrupted"))
+        self._log.has_reruns |= bool((unfinished | requeued | interrupted).any())
+        never_ran = cancelled & ~(jobs["runtime_s"] > 0)
+        gave_up = never_ran & np.isnan(jobs["wait_s"]) & (jobs["end_s"] >= jobs["submit_s"])
+        jobs["wait_s"] = np.where(
+            gave_up, jobs["end_s"] - jobs["submit_s"], np.where(pending, np.nan, jobs["wait_s"])
+        )
+        jobs["runtime_s"] = np.where(gave_up, 0, np.where(unfinished, np.nan, jobs["runtime_s"]))
+        if "eligible_s" in self._roles:  # A job that was held to its end was never in the queue.
+            jobs["eligible_s"] = np.where(
+                never_ran & np.isnan(jobs["eligible_s"]), jobs["end_s"], jobs["eligible_s"]
+            )
+        for role in jobs.keys() & {"allocated_cpus", "allocated_nodes"}:  # sacct shows the request there.
+            jobs[role] = np.where(never_ran | pending, 0, jobs[role])
+        if "node_list" in jobs and (none := pc.starts_with(jobs["node_list"], "None")).true_count:
+            jobs["node_list"] = pc.if_else(none, "", jobs["node_list"])
+        jobs.update(state=state, interrupted=interrupted)
 
     def _reject_junk(self, cells: Cells, needed: dict[str, Floats]) -> NDArray[np.bool_]:
         readable = np.ones(len(cells.lines), bool)
@@ -220,32 +248,39 @@ class _RowReader:
             if len(rows := np.flatnonzero(readable & (values == UNREADABLE))):
                 column = self._roles[role][0]
                 value = cells.columns[column.at][int(rows[0])].as_py()
-                self._log.reject(cells.lines[rows].tolist(), f"{column.header} is {value[:40]!r}")
+                cause = f"{column.header} is {value[:40]!r}"
+                if role in _TIME_ROLES and self._log.format == "sacct":
+                    cause += ", which is no time that CoralQ reads. Unset SLURM_TIME_FORMAT before you export"
+                self._log.reject(cells.lines[rows].tolist(), cause)
                 readable[rows] = False
         return readable
 
-    def _timeline(self, times: dict[str, Times], wait_s: Floats, runtime_s: Floats) -> dict[str, Floats]:
+    def _timeline(self, times: dict[str, Times], jobs: dict[str, Floats]) -> dict[str, Floats]:
         """Of a repeated hour's two readings, take those that keep a job's events in order and closest."""
+        wait_s, runtime_s, suspended_s = jobs["wait_s"], jobs["runtime_s"], np.fmax(jobs["suspended_s"], 0)
         submit, eligible, start, end = (times[role] for role in _TIME_ROLES)
         submit_s, eligible_s, start_s, end_s = submit.early, eligible.early, start.early, end.early
         if any(at.early is not at.late for at in times.values()):
-            late_start = (start.early < submit.early) | (start.late + runtime_s == end.early)
+            late_start = (start.early < submit.early) | (start.late + runtime_s + suspended_s == end.early)
             start_s = np.where(late_start, start.late, start.early)
             submit_s, eligible_s = (
                 np.where(at.late <= start_s, at.late, at.early) for at in (submit, eligible)
             )
-            late_end = (end.early < start_s) | (start_s + runtime_s == end.late)
+            late_end = (end.early < start_s) | (start_s + runtime_s + suspended_s == end.late)
             end_s = np.where(late_end, end.late, end.early)
-        held_s = end_s - start_s
+        ran_s = end_s - start_s - suspended_s
         if self._clock.saw_wall_clock:
-            self._an_hour_off += int((np.abs(held_s - runtime_s) == 3600).sum())
+            # Clocks change from Friday to Sunday. On other days, the job was suspended for an hour.
+            first, last = (time_s[np.abs(ran_s - runtime_s) == 3600] // DAY_S for time_s in (start_s, end_s))
+            self._an_hour_off += int(((first + 3) % 7 + last - first >= _FRIDAY).sum())
         elif np.nanmax(submit_s % 1, initial=0) > 0:
             self._like_serial_dates += int(((submit_s > SERIAL_DAYS[0]) & (submit_s < SERIAL_DAYS[1])).sum())
         return {
             "submit_s": submit_s,
             "eligible_s": eligible_s,
+            "end_s": end_s,
             "wait_s": np.where(np.isnan(wait_s), start_s - submit_s, wait_s),
-            "runtime_s": np.where(np.isnan(runtime_s), held_s, runtime_s),
+            "runtime_s": np.where(np.isnan(runtime_s), ran_s, runtime_s),
         }
 
 

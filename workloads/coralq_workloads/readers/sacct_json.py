@@ -36,8 +36,13 @@ _PATHS = {
     "TimelimitRaw": "time.limit",
     "ReqCPUS": "required.CPUs",
     "NNodes": "allocation_nodes",
+    "Suspended": "time.suspended",
+    "Reservation": "reservation.name",
+    "Comment": "comment.job",
+    "NodeList": "nodes",
+    **{name: name.lower() for name in ("Constraints", "QOS", "Priority")},
 }
-_HEADERS = (*_PATHS, "State", "AllocTRES", "ReqTRES")
+_HEADERS = (*_PATHS, "State", "AllocTRES", "ReqTRES", "ReqMem")
 
 
 def is_json_line(line: str) -> bool:
@@ -51,7 +56,7 @@ def read_sacct_json(text: Text, first_line: int, options: Options) -> ParsedLog:
 
 
 def _rows(scanner: "_Scanner", log: ParsedLog) -> Iterator[tuple[int, list[str]]]:
-    for line, job in scanner.jobs():
+    for line, (_, job) in enumerate(scanner.jobs(), 1):
         if not isinstance(job, dict):
             log.reject([line], "a job is not an object")
         elif isinstance(job.get("time"), dict):
@@ -71,7 +76,9 @@ def _rows(scanner: "_Scanner", log: ParsedLog) -> Iterator[tuple[int, list[str]]
 
 def _row(job: dict[str, Any]) -> list[str]:
     cells = {header: _cell(job, path) for header, path in _PATHS.items()}
-    cells |= {header: "" for header in ("Submit", "Eligible", "Start", "End") if cells[header] == "0"}
+    cells |= {
+        header: "" for header in ("Submit", "Eligible", "Start", "End", "Reservation") if cells[header] == "0"
+    }
     cells["User"] = cells["User"] or _cell(job, "association.user")
     for mark, group, member in (
         ("_", "array.job_id", "array.task_id"),
@@ -86,6 +93,8 @@ def _row(job: dict[str, Any]) -> list[str]:
     )
     cells["AllocTRES"] = _resources(job, "tres.allocated")
     cells["ReqTRES"] = _resources(job, "tres.requested")
+    per_cpu, per_node = (_cell(job, f"required.memory_per_{each}") for each in ("cpu", "node"))
+    cells["ReqMem"] = f"{per_cpu}Mc" if per_cpu not in ("", "0") else f"{per_node}Mn"
     return [cells[header] for header in _HEADERS]
 
 
@@ -117,7 +126,7 @@ def _resources(job: dict[str, Any], path: str) -> str:
     return ",".join(
         f"{_cell(entry, 'name') or _cell(entry, 'type')}={_cell(entry, 'count')}"
         for entry in (entries if isinstance(entries, list) else ())
-        if isinstance(entry, dict) and entry.get("type") in ("cpu", "node", "gres")
+        if isinstance(entry, dict) and entry.get("type") in ("cpu", "node", "mem", "gres")
     )
 
 

@@ -5,9 +5,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from coralq_common.errors import CoralQError
+from coralq_common.errors import CoralQError, option
 from coralq_workloads.readers.options import Options
 from coralq_workloads.readers.parsed import SACCT_COMMAND
+from coralq_workloads.table import DETAILS
 
 # Where several columns are present, a job takes its value from the first that has one.
 _SACCT = {
@@ -24,8 +25,18 @@ _SACCT = {
     "end_s": "End",
     "runtime_s": "ElapsedRaw Elapsed",
     "request_s": "TimelimitRaw Timelimit",
+    "suspended_s": "Suspended",
     "cpus": "ReqCPUS ReqTRES AllocCPUS NCPUS AllocTRES",
-    "allocated": "AllocCPUS NCPUS AllocTRES",
+    "nodes": "ReqNodes ReqTRES AllocNodes NNodes AllocTRES",
+    "gpus": "ReqTRES ReqGRES AllocTRES AllocGRES",
+    "memory_mib": "ReqTRES ReqMem AllocTRES",
+    "allocated_cpus": "AllocCPUS NCPUS AllocTRES",
+    "allocated_nodes": "AllocNodes NNodes AllocTRES",
+    "node_list": "NodeList",
+    **{name.lower(): name for name in ("Constraints", "QOS", "Reservation", "Comment", "Priority", "Nice")},
+}
+# As a job's size, nodes and GPUs are those that it held.
+_HELD = {
     "nodes": "AllocNodes NNodes AllocTRES ReqNodes ReqTRES",
     "gpus": "AllocTRES ReqTRES AllocGRES ReqGRES",
 }
@@ -46,14 +57,13 @@ _TABLE = {
     "request_s": "request_s wall_time requested_time request",
     "processors": "processors node_num requested_number_of_resources requested_processors",
     "cpus": "cpus cpu_num ncpus num_cpus cores procs",
-    "allocated": "allocated allocated_processors",
+    "allocated_cpus": "allocated allocated_processors allocated_cpus",
     "nodes": "nodes node_num nnodes num_nodes",
     "gpus": "gpus gpu_num ngpus num_gpus",
 }
-_SIZES = ("cpus", "allocated", "nodes", "gpus")
-_MAPPABLE = tuple(role for role in _TABLE if role not in _SIZES)
-_UNITS_S = {"ms": 0.001, "s": 1.0, "min": 60.0, "h": 3600.0, "d": 86400.0}
-_RESOURCES = {"cpus": "cpu", "allocated": "cpu", "nodes": "node", "gpus": "gpu"}
+_TABLE |= {role: role for role in DETAILS if role not in _TABLE}
+_UNITS = {"ms": 0.001, "s": 1, "min": 60, "h": 3600, "d": 86400, "KiB": 1 / 1024, "MiB": 1, "GiB": 1024}
+_RESOURCES = {"cpus": "cpu", "nodes": "node", "gpus": "gpu", "memory_mib": "mem"}
 _SACCT_NEEDS = {"submit_s": "Submit", "runtime_s": "Elapsed", "request_s": "Timelimit"}
 
 
@@ -70,27 +80,23 @@ KNOWN_NAMES = frozenset(
 class Column(NamedTuple):
     at: int
     header: str
-    unit_s: float = 1.0  # Of a duration that is a bare number.
+    unit: float = 1.0  # Of a bare number, in seconds or MiB.
     resource: str = ""  # What to count, in a list of resources.
 
 
 @dataclass(frozen=True)
 class Schema:
-    """`roles` has the job table's columns, `cluster`, `eligible_s`, `start_s`, `end_s` and `allocated`."""
+    """`roles` has the job table's columns, `cluster`, `eligible_s`, `start_s`, `end_s` and `suspended_s`."""
 
     headers: Sequence[str]
     slurm: bool
     roles: dict[str, list[Column]]
     size: str
+    missing: list[str]  # The roles without which no job can be read.
 
     @property
     def positions(self) -> list[int]:
         return sorted({column.at for columns in self.roles.values() for column in columns})
-
-    @property
-    def missing(self) -> list[str]:
-        present = set(self.roles) | ({"runtime_s"} if {"start_s", "end_s"} <= set(self.roles) else set())
-        return [role for role in (*_SACCT_NEEDS, "processors") if role not in present]
 
     def require_complete(self, name: str) -> None:
         if not self.missing:
@@ -98,13 +104,17 @@ class Schema:
         if not self.slurm:
             raise CoralQError(
                 f"{name}: the header has no column for {', '.join(self.missing)}. Name each one, as in "
-                f"--column {self.missing[0]}=HEADER. The header holds: {_listed(self.headers)}."
+                f"{option('columns', {self.missing[0]: 'HEADER'})}. It holds: {_listed(self.headers)}."
             )
-        needs = _SACCT_NEEDS | {"processors": _SACCT[self.size].split()[0]}
-        by_nodes = self.missing == ["processors"] and "nnodes" in map(normal, self.headers)
+        needs = _SACCT_NEEDS | {"processors": _size_names(self.size, _SACCT).split()[0]}
+        cure = "Export"
+        if self.missing == ["processors"] and "nodes" in self.roles:
+            cure = f"Add {option('size', 'nodes')}, or export"
+        elif self.missing == ["request_s"]:
+            cure = f"Give all jobs one limit with {option('default_request_s')}, or export"
+        lacking = ", ".join(needs[role] for role in self.missing)
         raise CoralQError(
-            f"{name}: this sacct export lacks {', '.join(needs[role] for role in self.missing)}. "
-            f"{'Add --size nodes, or export' if by_nodes else 'Export'} it again with:\n  {SACCT_COMMAND}"
+            f"{name}: this sacct export lacks {lacking}. {cure} it again with:\n  {SACCT_COMMAND}"
         )
 
 
@@ -125,47 +135,52 @@ def mapped_headers(options: Options) -> set[str]:
 
 def check_mapping(headers: Sequence[str], options: Options, name: str) -> None:
     for role, theirs in options.columns.items():
-        if role not in _MAPPABLE:
-            raise CoralQError(f"--column {role}=...: choose from {', '.join(_MAPPABLE)}.")
+        if role not in _TABLE:
+            raise CoralQError(f"{option('columns', {role: '...'})}: choose from {', '.join(_TABLE)}.")
         if normal(_split_unit(theirs)[0]) not in map(normal, headers):
             raise CoralQError(f"{name}: no column is named {theirs!r}. It has: {_listed(headers)}.")
 
 
 def _schema(headers: Sequence[str], options: Options, slurm: bool) -> Schema:
     position = {normal(header): at for at, header in reversed(list(enumerate(headers)))}
-    size = options.size or "cpus"
+    size, known = options.size or "cpus", _SACCT if slurm else _TABLE
 
-    def column(name: str, unit_s: float | None = None) -> Column:
+    def column(name: str, role: str, unit: float | None = None) -> Column:
         at, key = position[normal(name)], normal(name)
-        usual_unit_s = 60.0 if slurm and key.startswith("timelimit") else 1.0
-        resource = _RESOURCES[size] if key.endswith(("tres", "gres")) else ""
-        return Column(at, headers[at], unit_s or usual_unit_s, resource)
+        usual_unit = 60.0 if slurm and key.startswith("timelimit") else 1.0
+        resource = _RESOURCES.get(role.removeprefix("allocated_"), "cpu") * key.endswith(("tres", "gres"))
+        return Column(at, headers[at], unit or usual_unit, resource)
 
-    roles = {
-        role: [column(name) for name in names.split() if normal(name) in position][: None if slurm else 1]
-        for role, names in (_SACCT if slurm else _TABLE).items()
-    }
-    sizes = {unit: roles.pop(unit) for unit in _SIZES}
+    def present(names: str, role: str) -> list[Column]:
+        return [column(name, role) for name in names.split() if normal(name) in position][
+            : None if slurm else 1
+        ]
+
+    roles = {role: present(names, role) for role, names in known.items()}
     if options.size or not roles.get("processors"):
-        if not slurm and not options.size and not sizes[size]:
-            size = "nodes"
-        roles["processors"] = sizes[size]
-    elif roles["processors"] == sizes["nodes"]:
+        size = "nodes" if not slurm and not options.size and not roles["cpus"] else size
+        roles["processors"] = present(_size_names(size, known), size)
+    elif roles["processors"] == roles["nodes"]:
         size = "nodes"
-    if slurm and size == "cpus" and sizes["allocated"][:1] != sizes["cpus"][:1]:
-        roles["allocated"] = sizes["allocated"][:1]  # Only to compare with.
     for role, theirs in options.columns.items():
-        header, unit_s = _split_unit(theirs)
+        header, unit = _split_unit(theirs)
         if normal(header) in position:
-            roles[role] = [column(header, unit_s)]
             size = options.size or "cpus" if role == "processors" else size
-    return Schema(headers, slurm, {role: columns for role, columns in roles.items() if columns}, size)
+            roles[role] = [column(header, size if role == "processors" else role, unit)]
+    roles = {role: columns for role, columns in roles.items() if columns}
+    derived = {"runtime_s": {"start_s", "end_s"} <= roles.keys(), "request_s": options.default_request_s}
+    missing = [role for role in (*_SACCT_NEEDS, "processors") if role not in roles and not derived.get(role)]
+    return Schema(headers, slurm, roles, size, missing)
+
+
+def _size_names(size: str, known: dict[str, str]) -> str:
+    return (known | _HELD if known is _SACCT else known)["allocated_cpus" if size == "allocated" else size]
 
 
 def _split_unit(text: str) -> tuple[str, float | None]:
     """`time_limit:min` names a column and its unit."""
     header, _, unit = text.rpartition(":")
-    return (header, _UNITS_S[unit]) if header and unit in _UNITS_S else (text, None)
+    return (header, _UNITS[unit]) if header and unit in _UNITS else (text, None)
 
 
 def _listed(headers: Sequence[str]) -> str:

@@ -9,11 +9,13 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from coralq_common.errors import CoralQError
+from coralq_common.errors import CoralQError, option
 from coralq_workloads.limits import MAX_DURATION_S, MAX_PROCESSORS, MAX_TIME_S
 from coralq_workloads.readers.clock import parse_moment
 from coralq_workloads.readers.options import Options
 from coralq_workloads.table import DATED_FROM_S
+
+_LONGEST_HOLD_S = 365 * 86_400  # Where no start bounds it.
 
 
 def in_partitions(
@@ -30,7 +32,11 @@ def in_partitions(
             listed = ", ".join(
                 f"{names.get(str(label), label)} ({count:,})" for label, count in present.most_common(30)
             )
-            cure = f"It has: {listed}." if listed else "It records no partitions, so leave out --partition."
+            cure = (
+                f"It has: {listed}."
+                if listed
+                else f"It records no partitions, so leave out {option('partitions')}."
+            )
             raise CoralQError(f"{name}: no job ran in the partition {wanted!r}. {cure}")
         chosen |= set(map(str, found))
     return labels.isin(chosen).to_numpy()
@@ -40,27 +46,26 @@ def in_dates(
     unix_s: NDArray[np.float64], options: Options, zone: ZoneInfo | None, name: str
 ) -> NDArray[np.bool_]:
     """A job with no time is left in, to be dropped for that."""
-    since = parse_moment(options.since, zone, "--since") if options.since else -np.inf
-    until = parse_moment(options.until, zone, "--until") if options.until else np.inf
+    since = parse_moment(options.since, zone, "since") if options.since else -np.inf
+    until = parse_moment(options.until, zone, "until") if options.until else np.inf
     if since >= until:
-        raise CoralQError(f"--since {options.since} is not before --until {options.until}.")
+        raise CoralQError(f"{option('since', options.since)} is not before {option('until', options.until)}.")
+    both = f"{option('since')} and {option('until')}"
     known = unix_s[(unix_s >= 0) & (unix_s <= MAX_TIME_S)]
     if len(known) and known.max() < DATED_FROM_S:
-        raise CoralQError(f"{name}: its times are not dates, so leave out --since and --until.")
+        raise CoralQError(f"{name}: its times are not dates, so leave out {both}.")
     if len(known) and not ((known >= since) & (known < until)).any():
         first, last = (
             f"{datetime.fromtimestamp(time, zone):%Y-%m-%d}" for time in (known.min(), known.max())
         )
-        raise CoralQError(
-            f"{name}: no job is within --since and --until. The log runs from {first} to {last}."
-        )
+        raise CoralQError(f"{name}: no job is within {both}. The log runs from {first} to {last}.")
     return ~((unix_s < since) | (unix_s >= until))
 
 
 def arriving_when_eligible(jobs: pd.DataFrame) -> tuple[pd.DataFrame, int]:
     """A held or dependent job joins the queue when it may start. Count those moved by over a minute."""
     delay_s = jobs["eligible_s"] - jobs["submit_s"]
-    delay_s = delay_s.where((delay_s > 0) & (delay_s <= jobs["wait_s"]), 0)
+    delay_s = delay_s.where((delay_s > 0) & (delay_s <= jobs["wait_s"].fillna(_LONGEST_HOLD_S)), 0)
     moved = jobs.assign(submit_s=jobs["submit_s"] + delay_s, wait_s=jobs["wait_s"] - delay_s)
     return moved, int(((delay_s > 60) & (jobs["runtime_s"] > 0)).sum())
 

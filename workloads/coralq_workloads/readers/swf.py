@@ -7,15 +7,16 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from coralq_common.errors import CoralQError
+from coralq_common.errors import CoralQError, option
 from coralq_workloads.readers.options import Options
 from coralq_workloads.readers.parsed import ParsedLog, records
-from coralq_workloads.readers.text import Block, Text
+from coralq_workloads.readers.text import Block, Text, decode
 from coralq_workloads.readers.values import Floats
 from coralq_workloads.swf_format import FIELDS, PEAK_NOTE, SIZE_NOTES, STATES, SYNTHETIC_NOTE
 from coralq_workloads.table import UNITS
 
 _ROW = re.compile(r"[ \t]*(?:-?\d[\d.e+]*(?:[ \t]*[,;|][ \t]*|[ \t]+)){8}-?\d")
+_NUMBER = re.compile(rb"[+-]?[\d.]+(e[+-]?\d+)?")
 _HEADER = re.compile(r"[ \t]*;[ \t]*(\w+):[ \t]*(.*)")
 _PARTS_OF_A_RUN = (2, 3, 4)  # States of the extra rows that describe a job's pieces between swaps.
 
@@ -30,7 +31,9 @@ def read_swf(text: Text, first_line: int, options: Options) -> ParsedLog:
     if options.size == "allocated" and log.size == "cpus":
         log.size = options.size
     if options.size not in (None, log.size):
-        raise CoralQError(f"{log.name}: this SWF log counts {UNITS[log.size]}, so leave out --size.")
+        raise CoralQError(
+            f"{log.name}: this SWF log counts {UNITS[log.size]}, so leave out {option('size')}."
+        )
     for block in text.blocks(first_line):
         rows = _numbers(block, log)
         pieces = np.isin(rows[:, FIELDS.index("state")], _PARTS_OF_A_RUN)
@@ -73,7 +76,8 @@ def _numbers(block: Block, log: ParsedLog) -> Floats:
 
 def _read_line_by_line(block: Block, log: ParsedLog) -> Floats:
     """The slow path, which takes other separators and finds the lines that the fast one stumbled on."""
-    rows, lost = [], []
+    rows, cause = [], ""
+    lost: list[int] = []
     for number, line in block.numbered():
         if line.lstrip(b' \t"').startswith((b";", b"#", b"```")) or not line.strip(b" \t,|"):
             continue
@@ -87,17 +91,24 @@ def _read_line_by_line(block: Block, log: ParsedLog) -> Floats:
         except (ValueError, IndexError):
             if block.ends_file_at(number) and len(words) < len(FIELDS) and words and words[0].isdigit():
                 raise log.truncated(number) from None
+            if not lost:
+                word = next((each for each in words[: len(FIELDS)] if not _NUMBER.fullmatch(each)), None)
+                cause = f"{decode(word[:40])!r} is no number" if word else f"there are {len(words)} numbers"
             lost.append(number)
     if lost:
-        log.reject(lost, f"there are not {len(FIELDS)} numbers")
+        log.reject(lost, f"{cause}, and a line of SWF is {len(FIELDS)} numbers")
     return np.array(rows, float).reshape(-1, len(FIELDS))
 
 
 def _records(rows: Floats, size: str) -> pa.Table:
     field = dict(zip(FIELDS, rows.T, strict=True))
     numbers = {name: field[name].copy() for name in ("submit_s", "wait_s", "runtime_s", "request_s")}
-    first, second = ("allocated", "processors") if size == "allocated" else ("processors", "allocated")
-    numbers["processors"] = np.where(field[first] > 0, field[first], field[second])
+    asked = np.where(field["processors"] > 0, field["processors"], field["allocated"])
+    numbers["processors"] = np.where(
+        (field["allocated"] > 0) & (size == "allocated"), field["allocated"], asked
+    )
+    if (field["requested_memory"] > 0).any():  # In KiB for each processor.
+        numbers["memory_mib"] = np.fmax(field["requested_memory"], 0) * asked / 1024
     labels = {
         name: _labels(field[name]) for name in ("job_id", "user", "account", "name", "queue", "partition")
     }

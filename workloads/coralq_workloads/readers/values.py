@@ -19,7 +19,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
 
 from coralq_common.durations import parse_duration
-from coralq_common.errors import CoralQError
+from coralq_common.errors import CoralQError, option
 from coralq_workloads.readers.text import is_ascii, raw_bytes
 
 Floats = NDArray[np.float64]
@@ -28,22 +28,26 @@ UNKNOWN = frozenset(
     {"", "-", "unknown", "none", "null", "n/a", "na", "nan", "nat", "invalid", "unlimited", "infinite"}
     | {"partition_limit"}
 )
-STATES = {
+# A key is the job table's state, and then what else the word tells.
+_STATES = {
     "completed": ("completed", "cd"),
-    "failed": ("failed", "f", "node_fail", "nf", "out_of_memory", "oom", "boot_fail", "bf"),
-    "cancelled": ("cancelled", "canceled", "ca", "preempted", "pr", "deadline", "dl", "revoked", "rv"),
+    "failed": ("failed", "f", "out_of_memory", "oom"),
+    "failed interrupted": ("node_fail", "nf", "boot_fail", "bf"),
+    "cancelled": ("cancelled", "canceled", "ca", "deadline", "dl", "revoked", "rv"),
+    "cancelled interrupted": ("preempted", "pr"),
     "timeout": ("timeout", "to"),
     "requeued": ("requeued", "rq", "requeue_hold", "requeue_fed", "special_exit", "resizing", "rs"),
+    "unfinished pending": ("pending", "pd", "resv_del_hold"),
     "unfinished": (
-        *("pending", "pd", "running", "r", "suspended", "s", "completing", "cg", "configuring", "cf"),
-        *("stopped", "signaling", "stage_out", "resv_del_hold"),
+        *("running", "r", "suspended", "s", "completing", "cg", "configuring", "cf"),
+        *("stopped", "signaling", "stage_out", "unfinished"),
     ),
 }
-_STATE_OF = {word: state for state, words in STATES.items() for word in words}
-_TABLE_STATE_OF = {word: state for word, state in _STATE_OF.items() if len(word) > 3} | {
+STATE_OF = {word: state for state, words in _STATES.items() for word in words}
+_TABLE_STATE_OF = {word: state for word, state in STATE_OF.items() if len(word) > 3} | {
     "pass": "completed",
     "killed": "cancelled",
-    "queued": "unfinished",
+    "queued": "unfinished pending",
 }
 _LONGEST_VALUE = 80
 _SAMPLE = 200
@@ -82,18 +86,21 @@ def labels(cells: pa.StringArray) -> pa.StringArray:
     return pa.array([unicodedata.normalize("NFC", cell) for cell in cells.to_pylist()], pa.string())
 
 
-def states(cells: pa.StringArray, *, slurm: bool) -> pa.StringArray:
-    """The key of `STATES` for each cell, or an empty string."""
-    known = _STATE_OF if slurm else _TABLE_STATE_OF
+def states(cells: pa.StringArray, *, slurm: bool) -> tuple[pa.StringArray, pa.StringArray]:
+    """Each cell's state, or an empty string, and its remark: `interrupted`, `pending` or none."""
+    known = STATE_OF if slurm else _TABLE_STATE_OF
 
-    def state(text: str) -> str:
+    def state(text: str) -> list[str]:
         word = re.split(r"[ ,.]", plain(text))[0]
         if word.endswith("+") and len(word) > 3:  # Cut at the column's width.
             word = next((whole for whole in known if whole.startswith(word[:-1])), "")
-        return known.get(word, "")
+        return list(known.get(word, "").partition(" ")[::2])
 
     encoded = cells.dictionary_encode()
-    return pa.array([state(text) for text in encoded.dictionary.to_pylist()]).take(encoded.indices)
+    names, remarks = (
+        pa.array(each) for each in zip(*map(state, encoded.dictionary.to_pylist()), strict=True)
+    )
+    return names.take(encoded.indices), remarks.take(encoded.indices)
 
 
 class Numbers:
@@ -126,7 +133,7 @@ class Numbers:
         if ":" in (cells[0].as_py() if len(cells) else ""):  # A cast takes long to fail.
             return None
         try:
-            values: Floats = np.array(cells.cast(pa.float64()))
+            values: Floats = np.array(_nulled(cells).cast(pa.float64()))
         except pa.ArrowInvalid:
             return None
         return np.where(np.isinf(values), UNREADABLE, values)
@@ -144,7 +151,8 @@ class Numbers:
             if decimal is None:
                 raise AmbiguousError(
                     text,
-                    "may hold a fraction or a mark for thousands. Add --decimal point or --decimal comma",
+                    "may hold a fraction or a mark for thousands. "
+                    f"Add {option('decimal', 'point')} or {option('decimal', 'comma')}",
                 )
             is_fraction = decimal == ("point" if either[1] == "." else "comma")
             return float(cleaned.replace(either[1], "." if is_fraction else ""))
@@ -173,22 +181,9 @@ class Numbers:
             seconds[others] = each_distinct(cells.filter(others), duration)
         return seconds
 
-    def resources(self, cells: pa.StringArray, resource: str) -> Floats:
-        """One count from lists such as `cpu=8,gres/gpu=2,gres/gpu:a100=2` or, in old Slurm, `gpu:a100:2`."""
 
-        def count(text: str) -> float:
-            if text.endswith("+"):
-                return math.nan
-            total, typed = None, 0.0
-            for entry in text.lower().split(","):
-                name, _, amount = entry.strip().removeprefix("gres/").replace("=", ":").rpartition(":")
-                if name == resource:
-                    total = self.number(amount)
-                elif name.startswith(f"{resource}:"):
-                    typed += self.number(amount)
-            return typed if total is None else total
-
-        return each_distinct(cells, count)
+def _nulled(cells: pa.StringArray) -> pa.StringArray:
+    return pc.if_else(empty, None, cells) if (empty := pc.equal(cells, "")).true_count else cells
 
 
 def _finite(text: str) -> float:
