@@ -6,10 +6,13 @@ import signal
 import socket
 import sys
 import time
+from unittest.mock import Mock
 
 import pytest
 
 from coralq_daemon.scheduler import pbs_jobs
+from coralq_daemon.scheduler.pbs_follower import PbsFollower
+from coralq_daemon.settings import Settings
 from coralq_deploy.cluster import wait_for
 from coralq_deploy.install import write_files
 from coralq_proto import Job
@@ -282,6 +285,19 @@ def record(kind, number, runtime_s=None):
         f"01/02/2024 03:04:05;{kind};{number}.head;user=bob jobname=my run queue=workq ctime=1000 "
         f"Resource_List.ncpus=4 Resource_List.walltime=01:00:00{ending}\n"
     )
+
+
+def test_the_follower_reports_the_whole_job_and_comes_back_from_the_future(tmp_path):
+    asked = "Resource_List.nodect=2 Resource_List.mem=2gb Resource_List.ngpus=3 resvname=course"
+    end = record("E", "4[1]", 300).replace("\n", f" {asked} resources_used.walltime=00:03:20\n")
+    (tmp_path / time.strftime("%Y%m%d")).write_text(record("z", "4[1]") + end)
+    core = Mock(settings=Settings(scheduler="pbs", follow={"pbs_accounting": tmp_path}))
+    core.site.note.return_value = ("29990101", 50)
+    PbsFollower(core).one_pass()
+    (event,) = core.site.report.call_args.args[0]
+    job = event.job
+    assert (job.nodes, job.cpus, job.memory_mib, job.gpus, job.reservation) == (2, 4, 2048, 3, "course")
+    assert (job.array_id, event.runtime_s) == ("4", 200)
 
 
 def test_the_accounting_folder_is_followed_across_days_and_crashes(daemon, coralq):

@@ -4,6 +4,7 @@ import re
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from dataclasses import replace
 from pathlib import Path
 
 from coralq_daemon.core import Core
@@ -54,6 +55,7 @@ class PbsFollower:
         self._core = core
         cursor: tuple[str, int] = core.site.note(_CURSOR) or (_day(core.settings.follow.catch_up), 0)
         self._day, self._offset = cursor
+        self._suspended: set[str] = set()
 
     def one_pass(self) -> bool:
         """Read some lines, and return whether there may be more."""
@@ -82,10 +84,19 @@ class PbsFollower:
 
     def _report(self, lines: list[bytes]) -> None:
         records = [parse_record(line.decode(errors="replace")) for line in lines]
-        jobs = [record for record in records if record and record.is_job]
+        jobs = [self._with_suspension(record) for record in records if record and record.is_job]
         # A job deleted in the queue has no end record. One deleted as it runs has, and that still counts.
         deleted = [record.job_id for record in jobs if record.kind in ("A", "D")]
         self._core.site.report(filter(None, map(_event, jobs)), forget=deleted)
+
+    def _with_suspension(self, record: PbsRecord) -> PbsRecord:
+        """An end does not say whether the job was suspended, which is no part of its runtime."""
+        if record.kind in ("z", "r"):
+            self._suspended.add(record.job_id)
+        elif record.kind == "E" and record.job_id in self._suspended:
+            self._suspended.remove(record.job_id)
+            return replace(record, suspended=True)
+        return record
 
 
 def _event(record: PbsRecord) -> pb.Event | None:
@@ -95,6 +106,7 @@ def _event(record: PbsRecord) -> pb.Event | None:
         "S": (pb.Event.STARTED, record.start_s),
         "E": (pb.Event.FINISHED, record.end_s),
     }.get(record.kind, (pb.Event.KIND_UNSPECIFIED, None))
+    array_id, is_task, _ = record.job_id.partition("[")
     with suppress(InvalidField, ValueError):
         job = pb.Job(
             job_id=record.job_id,
@@ -105,6 +117,13 @@ def _event(record: PbsRecord) -> pb.Event | None:
             name=record.name,
             account=record.account,
             queue=record.queue,
+            nodes=record.nodes,
+            cpus=record.processors,
+            memory_mib=record.memory_mib,
+            gpus=record.gpus,
+            gpu_type=record.gpu_type,
+            reservation=record.reservation,
+            array_id=array_id if is_task else "",
         )
         event = pb.Event(kind=kind, job=job, time_s=time_s)
         if record.kind == "E":
