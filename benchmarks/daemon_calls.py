@@ -1,8 +1,12 @@
 """An estimate's round trip against an empty gRPC call, a replay through the daemon, and 32 clients at once.
 
-python benchmarks/daemon_calls.py
+    python benchmarks/daemon_calls.py
+    python benchmarks/daemon_calls.py --beside ../other/.venv/bin/python
+
+The second times each kind of call here and in another checkout, in turns. See `daemon_turns.py`.
 """
 
+import argparse
 import multiprocessing
 import sys
 import tempfile
@@ -11,7 +15,6 @@ from collections import Counter
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from multiprocessing.synchronize import Event
-from pathlib import Path
 
 import grpc
 import numpy as np
@@ -27,6 +30,7 @@ from coralq_proto.v1 import runtime_pb2 as pb
 from coralq_proto.v1.runtime_pb2_grpc import RuntimeServiceStub
 from coralq_workloads import Workload, synthetic_log
 from coralq_workloads.timeline import recorded_events
+from daemon_turns import compare_with, cpu_of_family
 
 ROUND_TRIPS, CLIENTS, CALLS = 5000, 32, 100_000
 _TURN = 250  # The callers take turns, so that all meet the same noise.
@@ -41,15 +45,6 @@ def serve_nothing(address: str, ready: Event) -> None:
     server.start()
     ready.set()
     server.wait_for_termination()
-
-
-def cpu_of_family() -> float:
-    """The CPU seconds of this process and of the two servers, which a busy machine does not inflate much."""
-    children = [
-        pid for file in Path("/proc/self/task").glob("*/children") for pid in file.read_text().split()
-    ]
-    threads = (file for pid in children for file in Path("/proc", pid, "task").glob("*/schedstat"))
-    return time.process_time() + sum(int(file.read_text().split()[0]) for file in threads) / 1e9
 
 
 def round_trips(callers: dict[str, Callable[[int], object]]) -> None:
@@ -113,6 +108,11 @@ def crowd(address: str, jobs: list[Job]) -> None:
 
 
 def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--beside", metavar="PYTHON", help="the interpreter of another checkout")
+    if other := parser.parse_args().beside:
+        compare_with(other)
+        return
     log, processes = synthetic_log(40_000), multiprocessing.get_context("spawn")
     samples = log.jobs.tail(1000)[["user", "request_s", "processors"]].to_numpy().tolist()
     jobs = [Job(user=user, request_s=request_s, processors=size) for user, request_s, size in samples]

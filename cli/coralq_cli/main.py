@@ -10,6 +10,7 @@ import typer
 from coralq_cli.caches import ensure_caches
 from coralq_cli.coflow.app import app as coflow_app
 from coralq_cli.commands import (
+    backup,
     convert,
     demo,
     deploy,
@@ -21,6 +22,7 @@ from coralq_cli.commands import (
     import_log,
     inspect_log,
     load_model,
+    remove_jobs,
     replay,
     serve,
     site,
@@ -57,6 +59,9 @@ app.command()(estimate.estimate)
 app.command()(status.status)
 app.command("import")(import_log.import_log)
 app.command()(load_model.load_model)
+app.command()(remove_jobs.remove_jobs)
+app.command()(backup.backup)
+app.command()(backup.restore)
 app.command()(deploy.deploy)
 app.command()(doctor.doctor)
 app.command()(undo.undo)

@@ -73,6 +73,8 @@ class Batch:
         elif event.job.submit_s >= self._future_s:  # It has started, so that is untrue.
             event = event._replace(job=event.job._replace(submit_s=max(event.time_s - event.runtime_s, 0.0)))
         kind, repeat = event.kind, False
+        if kind == "submitted" and same and same.job.submit_s >= self._future_s and not future:
+            same = None  # It takes the place of the job whose date is in doubt.
         if ends:
             ends = [end for end in ends if future or end.end_s < self._future_s]
             timed = same is not None or message.job.HasField("submit_s") or message.HasField("time_s")

@@ -18,8 +18,8 @@ from coralq_proto.v1 import runtime_pb2 as pb
 
 
 class Core:
-    def __init__(self, settings: Settings, store: Store) -> None:
-        self.settings, self.problems = settings, Problems()
+    def __init__(self, settings: Settings, store: Store, problems: Problems | None = None) -> None:
+        self.settings, self.problems = settings, problems or Problems()
         self.replays = Replays(settings.limits)
         self.control = Control(settings, self.problems)
         self.coflows = CoflowService(settings.coflow_policy)

@@ -10,7 +10,7 @@ from pathlib import Path
 
 from coralq_daemon.access import credentials, require_protection
 from coralq_daemon.core import Core
-from coralq_daemon.logs import log
+from coralq_daemon.logs import Problems, log
 from coralq_daemon.metrics import serving_metrics
 from coralq_daemon.scheduler.hook_socket import serving_hooks
 from coralq_daemon.scheduler.pbs_follower import following_pbs
@@ -24,7 +24,7 @@ from coralq_daemon.tasks import repeating
 _FOLLOWERS = {"slurm": following_slurm, "pbs": following_pbs}
 # A hook waits 50 ms, and its thread needs the interpreter's lock several times while a follower is busy.
 _SWITCH_INTERVAL_S = 0.001
-_CHECK_INTERVAL_S = 6 * 3600
+_CHECK_INTERVAL_S = 3600
 
 
 @contextmanager
@@ -38,8 +38,10 @@ def running(settings: Settings) -> Iterator[Core]:
     with ExitStack() as stack:
         enter = stack.enter_context
         state = settings.state or Path(enter(tempfile.TemporaryDirectory(prefix="coralq-state-")))
-        store = enter(open_store(state, despite_damage=True))
-        core = Core(settings, store)
+        store, problems = enter(open_store(state, despite_damage=True)), Problems()
+        enter(repeating("check of the store", store.check_pages, _CHECK_INTERVAL_S, problems))
+        stack.callback(store.stop_checking)
+        core = Core(settings, store, problems)
         gc.freeze()  # Else each full collection walks the libraries' objects, for longer than a hook waits.
         where: dict[str, object] = {}
         if settings.metrics_listen:
@@ -54,8 +56,6 @@ def running(settings: Settings) -> Iterator[Core]:
             enter(_FOLLOWERS[settings.scheduler](core))
         enter(repeating("retention", core.site.expire, 2, core.problems))
         enter(repeating("sweep of lost jobs", core.site.forget_overdue, 3600, core.problems))
-        enter(repeating("check of the store", store.check_pages, _CHECK_INTERVAL_S, core.problems))
-        stack.callback(store.stop_checking)
         enter(repeating("sweep of idle replays", core.replays.cancel_idle, 1, core.problems))
         if settings.state is None:
             log("no_state", "The history will be lost at exit. Give --state DIR to keep it.", logging.WARNING)

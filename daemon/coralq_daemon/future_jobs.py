@@ -8,8 +8,7 @@ from datetime import UTC, datetime, timedelta
 
 from coralq_daemon.logs import Problems
 from coralq_daemon.store import Store
-
-_TOLERANCE_S = 86400  # An export names no time zone, so its times may be up to a day off.
+from coralq_workloads.store_format import FUTURE_S
 
 
 class FutureJobs:
@@ -28,7 +27,7 @@ class FutureJobs:
     def update(self, *, changed: bool = False) -> set[str]:
         """Follow the clock, and the store if it has `changed`. Return the users to read from it again."""
         last_s = self.from_s
-        self._store.reader.future_s = from_s = time.time() + _TOLERANCE_S
+        self._store.reader.future_s = from_s = time.time() + FUTURE_S
         if not changed and last_s <= from_s <= self._earliest_s:
             return set()
         found, earlier_users = self._store.dated_from(from_s), self._users

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 
 LONGEST_LINE = 2**20
 _BYTES_PER_READ = 65536
-_PATIENCE_S = 0.25
+_PATIENCE_S, _TICK_S = 0.25, 0.02
 _MOST_WAITING = 64  # Beyond this many unfinished lines, the oldest is given up.
 
 
@@ -36,7 +36,7 @@ class _Server:
                 if not self._waiting:  # As is usual, there is nothing else to watch.
                     self._accept()
                     continue
-                ready = {key.fileobj for key, _ in self._selector.select(_PATIENCE_S / 5)}
+                ready = {key.fileobj for key, _ in self._selector.select(_TICK_S)}
                 late = time.perf_counter() - _PATIENCE_S
                 for connection, call in list(self._waiting.items()):
                     crowded = len(self._waiting) > _MOST_WAITING
@@ -52,7 +52,7 @@ class _Server:
         try:
             connection, _ = self._listener.accept()
         except OSError:  # The listener is shut down, or the daemon has no descriptor to spare.
-            self.stop.wait(_PATIENCE_S / 25)
+            self.stop.wait(_TICK_S)
             return
         call = _Call(time.perf_counter())
         if _receive(connection, call):

@@ -1,5 +1,6 @@
 """Prometheus metrics. docs/daemon.md explains each one."""
 
+import ssl
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
@@ -27,7 +28,9 @@ for _kind in ("mode", "hook"):
 _GAUGES = {
     "finished_jobs": ("coralq_finished_jobs", "Stored jobs that ran and ended."),
     "active_jobs": ("coralq_active_jobs", "Jobs that are queued or running."),
-    "scored_jobs": ("coralq_scored_jobs", "The latest finished jobs, which the accuracy covers."),
+    "future_jobs": ("coralq_future_jobs", "Jobs that are set aside because they are dated in the future."),
+    "model_uptime_s": ("coralq_model_uptime_seconds", "Time for which this model has served."),
+    "scored_jobs": ("coralq_scored_jobs", "This model's latest finished jobs, which the accuracy covers."),
     "mae_s": ("coralq_mae_seconds", "Mean absolute error of the estimates."),
     "request_mae_s": ("coralq_request_mae_seconds", "Mean absolute error of the users' requests."),
     "underestimated_share": ("coralq_underestimated_ratio", "Share of jobs that outran their estimate."),
@@ -73,6 +76,8 @@ def serving_metrics(address: str, tls: Tls | None, status: Callable[[], StatusRe
         raise CoralQError(
             f"{address}: cannot serve metrics there: {error}. Change metrics_listen."
         ) from error
+    if isinstance(server.socket, ssl.SSLSocket):  # Else a silent client holds up the thread that accepts.
+        server.socket.do_handshake_on_connect = False  # type: ignore[attr-defined]
     collector = _StatusCollector(status)
     REGISTRY.register(collector)
     try:

@@ -9,7 +9,8 @@ import threading
 import time
 from collections import deque
 from collections.abc import Iterable, Sequence
-from statistics import fmean
+from math import fsum
+from operator import itemgetter, lt, sub
 from typing import Any
 
 from coralq_daemon.batch import Batch
@@ -160,9 +161,10 @@ class Site:
             scored_jobs=len(scores),
         )
         if scores:
-            status.mae_s = fmean(abs(score.estimate_s - score.runtime_s) for score in scores)
-            status.request_mae_s = fmean(score.request_s - score.runtime_s for score in scores)
-            status.underestimated_share = fmean(score.estimate_s < score.runtime_s for score in scores)
+            estimates, requests, runtimes = (list(map(itemgetter(at), scores)) for at in range(3))
+            status.mae_s = fsum(map(abs, map(sub, estimates, runtimes))) / len(scores)
+            status.request_mae_s = fsum(map(sub, requests, runtimes)) / len(scores)
+            status.underestimated_share = sum(map(lt, estimates, runtimes)) / len(scores)
         return status
 
     def _delete(self, jobs: list[Ended]) -> int:
@@ -240,7 +242,8 @@ class Site:
         return estimates, passed_over
 
     def _commit(self, changes: Changes) -> None:
-        changes.notes = {**changes.notes, **self._unsaved_notes, "clock_s": self._clock.read()}
+        clock_s = self._clock.read() // 60 * 60  # A note is written only when it changes.
+        changes.notes = {**changes.notes, **self._unsaved_notes, "clock_s": clock_s}
         try:
             self._store.commit(changes)
         except StoreError as error:

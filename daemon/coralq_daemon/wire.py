@@ -2,10 +2,11 @@
 
 import time
 from collections.abc import Iterable
+from operator import attrgetter
 from typing import Any
 
-from coralq_daemon.store import Selection
-from coralq_proto.messages import DETAILS, KINDS, LONGEST_DETAIL, STATES, details_of
+from coralq_daemon.store import BASICS, NO_DETAILS, Selection
+from coralq_proto.messages import KINDS, LONGEST_DETAIL, STATES, details_of
 from coralq_proto.v1 import runtime_pb2 as pb
 from coralq_workloads.estimator import Estimate, Event, Job
 from coralq_workloads.limits import MAX_DURATION_S, MAX_PROCESSORS, MAX_TIME_S
@@ -13,7 +14,7 @@ from coralq_workloads.limits import MAX_DURATION_S, MAX_PROCESSORS, MAX_TIME_S
 MAX_TEXT = 4096
 _KIND_NAMES = {code: name for name, code in KINDS.items()}
 _STATE_NAMES = {code: name for name, code in STATES.items()}
-_UNKNOWN = tuple(Job._field_defaults[name] for name in DETAILS)
+_after_submit = attrgetter(*Job._fields[3:BASICS])
 _LARGEST = {int: MAX_PROCESSORS, float: 2.0**53}
 
 
@@ -38,25 +39,24 @@ def check_job(job: Job) -> Job:
     return job
 
 
-def usable_details(values: Iterable[Any]) -> list[Any]:
+def usable_details(values: Iterable[Any]) -> tuple[Any, ...]:
     """Take a value for each of `DETAILS`. Cut long text, and make a number that cannot be true unknown."""
     usable: list[Any] = []
-    for value, unknown in zip(values, _UNKNOWN, strict=True):
+    for value, unknown in zip(values, NO_DETAILS, strict=True):
         if not value:
             usable.append(unknown)
         elif isinstance(value, str):
             usable.append(value[:LONGEST_DETAIL])
         else:
             usable.append(type(unknown)(value) if 0 < value <= _LARGEST[type(unknown)] else unknown)
-    return usable
+    return tuple(usable)
 
 
 def with_details(job: Job, earlier: Job) -> Job:
     """Fill in the details that only an earlier event gave. sacct, for one, often has no comment."""
-    first = -len(DETAILS)
-    if earlier[first:] in (_UNKNOWN, job[first:]):
+    if earlier[BASICS:] in (NO_DETAILS, job[BASICS:]):
         return job
-    return Job._make([*job[:first], *(a or b for a, b in zip(job[first:], earlier[first:], strict=True))])
+    return Job._make([*job[:BASICS], *(a or b for a, b in zip(job[BASICS:], earlier[BASICS:], strict=True))])
 
 
 def read_job(message: pb.Job, default_submit_s: float | None = None) -> Job:
@@ -64,18 +64,9 @@ def read_job(message: pb.Job, default_submit_s: float | None = None) -> Job:
     if not submit_s and not message.HasField("submit_s"):  # HasField is slow, and only a zero needs it.
         submit_s = time.time() if default_submit_s is None else default_submit_s
     details = details_of(message)
-    job = Job(
-        message.job_id,
-        message.user,
-        submit_s,
-        message.request_s,
-        message.processors,
-        message.name,
-        message.account,
-        message.queue,
-        *(details if details == _UNKNOWN else usable_details(details)),
-    )
-    return check_job(job)
+    details = NO_DETAILS if details == NO_DETAILS else usable_details(details)
+    fields = (message.job_id, message.user, submit_s, *_after_submit(message), *details)
+    return check_job(tuple.__new__(Job, fields))  # Quicker than the named tuple's own constructor.
 
 
 def read_head(message: pb.Event) -> tuple[str, float, pb.Job, float]:

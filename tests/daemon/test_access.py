@@ -122,7 +122,8 @@ def test_tls_admits_certified_clients_and_trusts_the_named_ones(folder, coralq, 
         with suppress(OSError):  # The refusal is an alert or a hang-up, whichever arrives first.
             assert scrape(context) == b""
         context.load_cert_chain(folder / "guest.pem", folder / "guest.key")
-        assert b"200 OK" in scrape(context)
+        with socket.create_connection(("127.0.0.1", int(daemon.serving["metrics"].split(":")[1]))):
+            assert b"200 OK" in scrape(context)  # A client that says nothing holds up no other.
 
     shutil.copy(folder / "guest.key", folder / "server.key")
     assert "must fit the certificate" in coralq("serve", "--config", daemon.file, expect=2).stderr

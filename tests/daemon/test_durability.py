@@ -3,17 +3,24 @@
 import itertools
 import os
 import random
+import shutil
 import signal
 import subprocess
 import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
+from pathlib import Path
 
 import pytest
 
+from coralq_daemon.store import FILE, StoreError
+from coralq_daemon.store.backup import back_up
 from coralq_deploy.cluster import wait_for
 from coralq_proto import Client, DaemonError, Job
+from coralq_workloads import CoralQError
+from coralq_workloads import Job as WholeJob
 from daemon_fixtures import Daemon, folder  # noqa: F401
+from site_fixtures import end, send, site_in
 from slurm_fixtures import require
 
 PROBES = [Job(user=f"user{number}", request_s=3600, processors=1, submit_s=1e6) for number in range(5)]
@@ -109,12 +116,33 @@ def small_disk(tmp_path):
     subprocess.run(["umount", "--lazy", tmp_path], check=True)
 
 
-def test_with_a_full_disk_it_estimates_and_refuses_events(folder, small_disk, coralq):  # noqa: F811
-    def fill():
-        with (small_disk / "ballast").open("ab", buffering=0) as ballast, suppress(OSError):
+def fill(disk, but_bytes=0):
+    with (disk / "ballast").open("ab", buffering=0) as ballast:
+        with suppress(OSError):
             while True:
                 ballast.write(bytes(4096))
+        ballast.truncate(ballast.tell() - but_bytes)
 
+
+@pytest.mark.parametrize("free_bytes", [0, 40_000])
+def test_on_a_full_disk_format_1_is_served_and_migrates_once_there_is_room(small_disk, free_bytes):
+    shutil.copy(Path(__file__).parent / "fixtures/store-v1.sqlite3", small_disk / FILE)
+    fill(small_disk, free_bytes)
+    events = [end("new", "ada", 1900, 30)]
+    with site_in(small_disk) as site:
+        assert site.store.version == 1
+        assert site.estimate(WholeJob("", "ada", 2000, 600, 4)).similar_runtimes_s == (120, 90)
+        with pytest.raises(StoreError, match="Nothing was recorded"):
+            send(site, events)
+        (small_disk / "ballast").unlink()
+        assert (send(site, events).new_ends, site.store.version, site.problems()) == (1, 2, "")
+    fill(small_disk, 8192)
+    with pytest.raises(CoralQError, match="copy: cannot write it"):
+        back_up(small_disk, small_disk / "copy")
+    assert not list(small_disk.glob("*copy*"))
+
+
+def test_with_a_full_disk_it_estimates_and_refuses_events(folder, small_disk, coralq):  # noqa: F811
     def check_refusal():
         with pytest.raises(DaemonError, match=r"RESOURCE_EXHAUSTED.*Nothing was recorded"):
             daemon.client.report(events)
@@ -124,14 +152,14 @@ def test_with_a_full_disk_it_estimates_and_refuses_events(folder, small_disk, co
     with Daemon(folder, state=small_disk / "state") as daemon:
         daemon.client.report(life(1) + life(2))
         before = daemon.client.estimate_batch(PROBES)
-        fill()
+        fill(small_disk)
         check_refusal()
         assert "PROBLEM" in coralq("status", "--server", daemon.address).stdout
 
         daemon.stop()
         for leftover in (small_disk / "state").glob("*-shm"):
             leftover.unlink()
-        fill()
+        fill(small_disk)
         daemon.start()
         check_refusal()
 

@@ -3,11 +3,13 @@
 import hashlib
 import json
 import math
+import os
 import shutil
 import signal
 import socket
 import time
 from contextlib import ExitStack, contextmanager
+from pathlib import Path
 
 import grpc
 import onnx
@@ -24,9 +26,10 @@ from coralq_proto import Client, DaemonError, Job
 from coralq_proto.channel import open_channel
 from coralq_proto.v1 import runtime_pb2 as pb
 from coralq_proto.v1.runtime_pb2_grpc import RuntimeServiceStub
-from coralq_workloads import synthetic_log, write_swf
+from coralq_workloads import read_log, synthetic_log, write_swf
 from coralq_workloads.timeline import recorded_events
 from daemon_fixtures import Daemon, folder, short_folder  # noqa: F401
+from site_fixtures import WIDE, send, site_in
 
 JOB = Job(user="ada", request_s=3600, processors=1, submit_s=2e9)
 GOOD = {"job_id": "1", "request_s": 60, "processors": 1}
@@ -198,6 +201,52 @@ def test_a_model_loads_without_a_restart_and_a_bad_one_does_not(folder, coralq):
         shutil.copy(folder / "first/model.onnx", folder / "site")
         daemon.process.send_signal(signal.SIGHUP)
         wait_for(lambda: daemon.client.status().model_id == first, "the configured model")
+
+
+def test_status_gives_each_model_its_own_uptime_and_errors(folder):  # noqa: F811
+    def tell(kind, job_id):
+        job = Job(job_id=job_id, user="ada", request_s=600, processors=1, submit_s=100)
+        daemon.client.report([(kind, 400, job, 300, "")])
+
+    another_model(folder / "new")
+    with Daemon(folder) as daemon:
+        for kind, job_id in [("submitted", "1"), ("finished", "1"), ("submitted", "2")]:
+            tell(kind, job_id)
+        old = daemon.client.status()
+        daemon.client.load_model(str(folder / "new"))
+        tell("finished", "2")  # The old model estimated it.
+        new = daemon.client.status()
+        assert (old.scored_jobs, new.scored_jobs, new.HasField("mae_s")) == (1, 0, False)
+        assert new.model_uptime_s < new.uptime_s - old.uptime_s + 0.001
+        for kind in ("submitted", "finished"):
+            tell(kind, "3")
+        assert daemon.restart().client.status().scored_jobs == 1
+        daemon.client.load_model()
+        assert daemon.client.status().scored_jobs == 2
+
+
+@pytest.mark.parametrize("name", ["model.onnx", "card.json"])
+def test_a_huge_model_file_is_refused_unread(daemon, folder, name):  # noqa: F811
+    def bytes_read():
+        return int(Path(f"/proc/{daemon.process.pid}/io").read_text().split()[1])
+
+    another_model(folder / "huge")
+    os.truncate(folder / "huge" / name, 2**30)
+    before = bytes_read()
+    with refused("INVALID_ARGUMENT", name):
+        daemon.client.load_model(str(folder / "huge"))
+    assert bytes_read() - before < 2**24
+
+
+def test_details_reach_the_store_from_an_import(daemon, coralq, tmp_path):
+    with site_in(tmp_path) as site:
+        send(site, [("finished", 1200, WIDE, 160, "completed")])
+    coralq("import", tmp_path, "--server", daemon.address)
+    jobs = read_log(daemon.folder / "coralq-state").jobs
+    imported = jobs.loc[jobs["job_id"] == WIDE.job_id, list(WIDE._fields[3:])]
+    assert imported.to_numpy().tolist() == [list(WIDE[3:])]
+    flags = ["--user", "ada", "--time", "10", "--processors", "8", "--gpus", 2**70, "--comment", "\udcff"]
+    assert "1 job of this request" in coralq("estimate", *flags, "--server", daemon.address).stdout
 
 
 @pytest.mark.parametrize("abstract", [False, True])

@@ -17,7 +17,9 @@ from coralq_workloads.estimator import Job
 FILE = "coralq.sqlite3"
 FORMAT_VERSION = 2
 APPLICATION_ID = int.from_bytes(b"CorQ")
-RESTORE = (
+# A job dated this far ahead is set aside. An export names no time zone, so its times may be a day off.
+FUTURE_S = 86400
+_CURE = (
     "Stop the daemon, and use `coralq restore` on a backup, or with --salvage on this file. "
     "To start afresh, move the file away."
 )
@@ -49,7 +51,7 @@ TABLES: dict[str, dict[str, Column]] = {
 
 class DamagedStoreError(CoralQError):
     def __init__(self, path: Path, cause: object) -> None:
-        super().__init__(f"{path}: the store is damaged ({cause}). {RESTORE}")
+        super().__init__(f"{path}: the store is damaged ({cause}). {_CURE}")
 
 
 def is_damage(error: sqlite3.Error) -> bool:
@@ -92,7 +94,7 @@ def store_file(place: Path) -> Path:
 
 
 @contextmanager
-def snapshot(place: Path) -> Iterator[sqlite3.Connection]:
+def snapshot(place: Path, *, despite_damage: bool = False) -> Iterator[sqlite3.Connection]:
     """Read a store as it is at one moment, without changing it or holding up a daemon that uses it."""
     path = place
     try:
@@ -104,6 +106,8 @@ def snapshot(place: Path) -> Iterator[sqlite3.Connection]:
         # With no log there is no daemon. `immutable` then keeps SQLite from making files beside the store.
         uri = f"{path.as_uri()}?{'mode=ro' if with_log else 'immutable=1'}"
         with closing(sqlite3.connect(uri, uri=True, isolation_level=None)) as connection:
+            if despite_damage:  # SQLite then opens a file that is shorter than its header says.
+                connection.execute("PRAGMA writable_schema = ON")
             connection.execute("BEGIN")
             if not version_of(connection, path):
                 raise CoralQError(f"{path}: this database is empty. Check the path.")

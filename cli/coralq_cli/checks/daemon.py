@@ -8,7 +8,10 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from coralq_cli.checks import Check, Setup
+from coralq_common.errors import CoralQError
+from coralq_daemon.store.health import check_store
 from coralq_proto import Client, DaemonError
+from coralq_workloads.store_format import DamagedStoreError
 
 _ENOUGH_JOBS = 1000
 _ENOUGH_BYTES = 1024**3
@@ -29,6 +32,7 @@ def checks(setup: Setup) -> Iterator[Check]:
         detail = f"{free / 1024**3:.1f} GiB are free for {settings.state}."
         cure = "Free some space, or lower retention.jobs."
         yield Check("disk", "ok", detail) if free > _ENOUGH_BYTES else Check("disk", "warn", detail, cure)
+        yield from _store(settings.state)
     try:
         with Client(setup.server or settings.addresses[0], timeout_s=5) as client:
             status = client.status()
@@ -53,6 +57,18 @@ def checks(setup: Setup) -> Iterator[Check]:
         yield Check("accuracy", "warn", "The estimates are worse than the requests.", "Try `coralq train`.")
     if settings.hook_path:
         yield _hook_socket(settings.hook_path)
+
+
+def _store(folder: Path) -> Iterator[Check]:
+    """Read the file here: the daemon may be stopped, and looks at all of it only now and then."""
+    try:
+        check_store(folder)
+    except DamagedStoreError as error:
+        yield Check("store", "fail", str(error))
+    except CoralQError as error:
+        yield Check("store", "skip", str(error))
+    else:
+        yield Check("store", "ok", f"Every page of the store in {folder} can be read.")
 
 
 def _hook_socket(path: Path) -> Check:

@@ -37,7 +37,10 @@ def import_log(log: Log, reader: LogReader, server: Server = None, as_json: Json
                 progress(sent := sent + len(events), len(workload))
         finished_jobs = client.status().finished_jobs
     if ahead:
-        warn(f"{ahead:,} jobs end in the future. Was the log written in another time zone?")
+        warn(
+            f"{ahead:,} jobs end in the future. Was the log written in another time zone? "
+            "The daemon sets aside those that are over a day ahead."
+        )
     if workload.synthetic:
         warn("These jobs are synthetic. Do not keep them in a daemon that serves a real site.")
     if as_json:
@@ -58,9 +61,7 @@ def _ends(workload: "Workload") -> Iterator[list["Event"]]:
     # The daemon would take rows that share all of these for repeats, but each row of a log is a job.
     repeat = jobs.groupby(["job_id", "user", "submit_s"], sort=False).cumcount()
     jobs["job_id"] = jobs["job_id"].where(repeat == 0, jobs["job_id"] + "#" + repeat.astype("str"))
-    jobs = jobs.sort_values("end_s", kind="stable")
-    jobs = jobs.assign(**{name: value for name, value in Job._field_defaults.items() if name not in jobs})
-    jobs = jobs[[*Job._fields, "end_s", "runtime_s", "state"]]
+    jobs = jobs.sort_values("end_s", kind="stable")[[*Job._fields, "end_s", "runtime_s", "state"]]
     for first in range(0, len(jobs), _BATCH):
         rows = zip(*(values.tolist() for _, values in jobs.iloc[first : first + _BATCH].items()), strict=True)
         yield [

@@ -21,7 +21,9 @@ def status(server: Server = None, as_json: Json = False) -> None:
         }
         print_json(fields | {"problems": list(now.problems)})
         return
-    say(f"CoralQ {now.version} has served {now.model_id} at {client.address} for {duration(now.uptime_s)}.")
+    served_s = now.model_uptime_s if now.HasField("model_uptime_s") else now.uptime_s
+    say(f"CoralQ {now.version} has run at {client.address} for {duration(now.uptime_s)}.")
+    say(f"It has served {now.model_id} for {duration(served_s)}.")
     say(f"Jobs: {now.finished_jobs:,} finished, {now.active_jobs:,} queued or running.")
     if now.scheduler != "none":
         ago = f"{duration(now.followed_ago_s)} ago" if now.HasField("followed_ago_s") else "never"
@@ -33,5 +35,7 @@ def status(server: Server = None, as_json: Json = False) -> None:
             f"{now.scored_jobs:,} scored: MAE {duration(now.mae_s)}, against {duration(now.request_mae_s)} "
             f"for the requests; {now.underestimated_share:.0%} underestimated."
         )
+    else:
+        say("No job that this model estimated has finished yet.")
     for problem in now.problems:
         say(f"PROBLEM: {problem}")

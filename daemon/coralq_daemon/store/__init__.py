@@ -2,12 +2,24 @@
 
 from coralq_daemon.store.opening import open_store
 from coralq_daemon.store.reading import HistoryReader, Reader
-from coralq_daemon.store.records import Active, Applied, Changes, Ended, Score, Selection, StoreError
+from coralq_daemon.store.records import (
+    BASICS,
+    NO_DETAILS,
+    Active,
+    Applied,
+    Changes,
+    Ended,
+    Score,
+    Selection,
+    StoreError,
+)
 from coralq_daemon.store.writing import SCORED_JOBS, Store
 from coralq_workloads.store_format import FILE
 
 __all__ = [
+    "BASICS",
     "FILE",
+    "NO_DETAILS",
     "SCORED_JOBS",
     "Active",
     "Applied",

@@ -4,7 +4,7 @@ import sqlite3
 from collections.abc import Callable
 from pathlib import Path
 
-from coralq_workloads.store_format import DamagedStoreError, is_damage, snapshot
+from coralq_workloads.store_format import DamagedStoreError, is_damage, snapshot, store_file
 
 
 class Health:
@@ -71,4 +71,4 @@ def require_sound(connection: sqlite3.Connection, path: Path) -> None:
 def check_store(place: Path) -> None:
     """Read a whole store from another process than its daemon, and raise if it is damaged."""
     with snapshot(place) as connection:
-        require_sound(connection, place)
+        require_sound(connection, store_file(place))

@@ -2,21 +2,17 @@
 
 import json
 import sqlite3
-from collections.abc import Iterator, Sequence
+from collections.abc import Generator, Iterable, Iterator, Sequence
+from contextlib import closing
 from typing import Any
 
 from coralq_daemon.store.health import Health
-from coralq_daemon.store.records import Active, Ended, Score, Selection, StoreError
+from coralq_daemon.store.records import BASICS, NO_DETAILS, Active, Ended, Score, Selection, StoreError
 from coralq_workloads.estimator import Job
-from coralq_workloads.store_format import (
-    OUTCOME,
-    DamagedStoreError,
-    selection,
-)
+from coralq_workloads.store_format import OUTCOME, TABLES, DamagedStoreError, columns_in, selection
 
-ENDED = (*Job._fields, *Ended._fields[1:])
-ACTIVE = (*Job._fields, "heard_s", *OUTCOME)
-_JOB = len(Job._fields)
+_JOB, _END = len(Job._fields), -3  # In a row: how many columns the job has, and where its end is.
+_new = tuple.__new__  # Quicker than a named tuple's own constructor.
 _IDS_PER_QUERY = 500
 _ACTIVE_TIME = "max(submit_s, coalesce(start_s, 0))"
 
@@ -29,8 +25,11 @@ class Reader:
         self.read_layout(connection)
 
     def read_layout(self, connection: sqlite3.Connection) -> None:
-        self._ended_columns = selection(connection, "ended", ENDED)
-        self._active_columns = selection(connection, "active", ACTIVE)
+        self._ended_columns = selection(connection, "ended", [*Job._fields, *Ended._fields[1:]])
+        details = sorted(columns_in(connection, "ended").intersection(Job._fields[BASICS:]))
+        any_detail = " OR ".join(f"{name} != {TABLES['ended'][name][1]}" for name in details) or "false"
+        self._basic_columns = ", ".join([any_detail, *Job._fields[:BASICS], *Ended._fields[1:]])
+        self._active_columns = selection(connection, "active", [*Job._fields, "heard_s", *OUTCOME])
         self._score_columns = selection(connection, "scores", Score._fields)
 
     def note(self, key: str) -> Any:
@@ -88,8 +87,7 @@ class Reader:
         return [Active(Job._make(row[:_JOB]), *row[_JOB:]) for row in rows]
 
     def _ended(self, condition: str, *parameters: object) -> list[Ended]:
-        rows = self._rows(f"SELECT {self._ended_columns} FROM ended WHERE {condition}", *parameters)
-        return [Ended(Job._make(row[:_JOB]), *row[_JOB:]) for row in rows]
+        return _ends(self._rows(f"SELECT {self._ended_columns} FROM ended WHERE {condition}", *parameters))
 
     def _rows(self, query: str, *parameters: object) -> list[Any]:
         try:
@@ -118,11 +116,28 @@ class HistoryReader(Reader):
 
         Jobs that ended in the same instant as the first of them come too, up to as many again.
         """
-        who = [] if user is None else [user]
-        condition = "runtime_s > 0 AND end_s < ?1" + " AND user = ?3" * len(who)
-        edge = f"SELECT end_s FROM ended WHERE {condition} ORDER BY end_s DESC LIMIT 1 OFFSET ?2 - 1"
-        query = f"{condition} AND end_s >= coalesce(({edge}), 0) ORDER BY end_s DESC LIMIT 2 * ?2"
-        return self._ended(query, self.future_s, count, *who)[::-1]
+        jobs = []
+        with closing(self._newest_first(self._basic_columns, count, user)) as rows:
+            for row in rows:
+                if row[0]:  # It has details, so every column is needed after all.
+                    return _ends(self._newest_first(self._ended_columns, count, user))[::-1]
+                jobs.append(_new(Ended, (_new(Job, row[1:_END] + NO_DETAILS), *row[_END:])))
+        return jobs[::-1]
+
+    def _newest_first(self, columns: str, count: int, user: str | None) -> Generator[Any, None, None]:
+        """The rows of `latest`, up to any damage."""
+        who, last_s = [] if user is None else [user], None
+        condition = "runtime_s > 0 AND end_s < ?" + " AND user = ?" * len(who)
+        query = f"SELECT {columns} FROM ended WHERE {condition} ORDER BY end_s DESC LIMIT ?"
+        try:
+            with closing(self._connection.execute(query, [self.future_s, *who, 2 * count])) as cursor:
+                for number, row in enumerate(cursor):
+                    if number >= count and row[_END] != last_s:
+                        break
+                    last_s = row[_END]
+                    yield row
+        except sqlite3.Error as error:
+            self.health.found(DamagedStoreError(self.path, error))
 
     def active_of(self, user: str, most: int = -1) -> list[Active]:
         """The user's active jobs in order of submission, or the `most` latest of them."""
@@ -135,6 +150,10 @@ class HistoryReader(Reader):
         except StoreError as error:
             self.health.found(DamagedStoreError(self.path, error.__cause__))
             return []
+
+
+def _ends(rows: Iterable[Any]) -> list[Ended]:
+    return [_new(Ended, (_new(Job, row[:_JOB]), *row[_JOB:])) for row in rows]
 
 
 def _condition(chosen: Selection, time_column: str) -> tuple[str, list[object]]:

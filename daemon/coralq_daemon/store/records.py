@@ -4,7 +4,12 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
+from coralq_proto.messages import DETAILS
 from coralq_workloads.estimator import Job
+
+# Python's sqlite3 pays for every column of every row, so a job's details are left out where it has none.
+BASICS = len(Job._fields) - len(DETAILS)
+NO_DETAILS = tuple(Job._field_defaults[name] for name in DETAILS)
 
 
 class StoreError(Exception):

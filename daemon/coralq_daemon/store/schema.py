@@ -6,10 +6,10 @@ from coralq_workloads.store_format import APPLICATION_ID, FORMAT_VERSION, TABLES
 
 # `ended` is laid out by user, so that a user's history is a few neighbouring pages.
 KEYS = {"ended": "user, end_s, job_id", "active": "job_id", "scores": "id", "notes": "key"}
-_INDEXES = {
-    "ended_by_id": "ended (job_id)",
-    "ended_by_time": "ended (end_s)",
-    "active_by_submission": "active (user, submit_s)",
+INDEXES = {
+    "ended_by_id": ("ended", "job_id"),
+    "ended_by_time": ("ended", "end_s"),
+    "active_by_submission": ("active", "user, submit_s"),
 }
 
 
@@ -36,7 +36,7 @@ def migrate(connection: sqlite3.Connection) -> None:
                     f"CREATE TABLE {table} ({', '.join(missing)}, PRIMARY KEY ({KEYS[table]})) {layout}"
                 )
         connection.execute("DROP INDEX IF EXISTS active_by_user")  # Format 1's.
-        for name, covered in _INDEXES.items():
-            connection.execute(f"CREATE INDEX IF NOT EXISTS {name} ON {covered}")
+        for name, (table, covered) in INDEXES.items():
+            connection.execute(f"CREATE INDEX IF NOT EXISTS {name} ON {table} ({covered})")
         connection.execute(f"PRAGMA application_id = {APPLICATION_ID}")
         connection.execute(f"PRAGMA user_version = {FORMAT_VERSION}")

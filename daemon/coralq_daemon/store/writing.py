@@ -7,21 +7,29 @@ from operator import attrgetter
 from typing import Any
 
 from coralq_daemon.store.health import Health
-from coralq_daemon.store.reading import ACTIVE, ENDED, HistoryReader, Reader
-from coralq_daemon.store.records import Changes, Counts, Ended, Score, StoreError
+from coralq_daemon.store.reading import HistoryReader, Reader
+from coralq_daemon.store.records import BASICS, NO_DETAILS, Changes, Counts, Ended, Score, StoreError
 from coralq_daemon.store.schema import migrate
+from coralq_workloads.estimator import Job
 from coralq_workloads.store_format import FORMAT_VERSION, OUTCOME, version_of
 
 SCORED_JOBS = 10_000
 _outcome = attrgetter(*OUTCOME)
 
 
-def insertion(table: str, columns: Sequence[str]) -> str:
+def _insertion(table: str, columns: Sequence[str]) -> str:
     return f"INSERT INTO {table} ({', '.join(columns)}) VALUES ({', '.join('?' * len(columns))})"
 
 
-_ADD_ACTIVE, _ADD_SCORE = insertion("active", ACTIVE), insertion("scores", Score._fields)
-_ADD_ENDED, _ADD_CLOSED = insertion("ended", ENDED), insertion("ended", [*ENDED, *OUTCOME])
+def _job_insertions(table: str, others: Sequence[str]) -> tuple[str, str]:
+    """For a job without its details, and with them."""
+    return _insertion(table, [*Job._fields[:BASICS], *others]), _insertion(table, [*Job._fields, *others])
+
+
+_ADD_ACTIVE = _job_insertions("active", ["heard_s", *OUTCOME])
+_ADD_ENDED = _job_insertions("ended", Ended._fields[1:])
+_ADD_CLOSED = _job_insertions("ended", [*Ended._fields[1:], *OUTCOME])
+_ADD_SCORE = _insertion("scores", Score._fields)
 _APPLY = """
     UPDATE {} SET site_factor = coalesce(?3, site_factor), soft_limit_s = coalesce(?4, soft_limit_s)
     WHERE job_id = ?1 AND abs(submit_s - ?2) < 1
@@ -38,6 +46,7 @@ class Store(Reader):
         self.reader = HistoryReader(reader, health)
         self.version = version_of(writer, self.path)
         self.counts = Counts(*self.note("counts") or ())
+        self._notes: dict[str, str] = {}  # As last written.
         self.refusal: str | None = None  # Why nothing may be written.
 
     def commit(self, changes: Changes) -> None:
@@ -48,11 +57,12 @@ class Store(Reader):
             self.migrate()
             with self._connection:
                 self._connection.execute("BEGIN IMMEDIATE")
-                counts = self._write(changes)
+                counts, notes = self._write(changes)
         except sqlite3.Error as error:
             cure = "Nothing was recorded. Free some space on that disk, and send the events again."
             raise StoreError(self.health.explain(error, f"cannot write to it: {error}. {cure}")) from error
         self.counts = counts
+        self._notes |= notes
 
     def migrate(self) -> None:
         """Until this succeeds, as it cannot on a full disk, the store is read in its old format."""
@@ -73,12 +83,12 @@ class Store(Reader):
     def stop_checking(self) -> None:
         self._checker.interrupt()
 
-    def _write(self, changes: Changes) -> Counts:
-        active = [(*a.job, a.heard_s, *_outcome(a)) for a in changes.active.values() if a]
+    def _write(self, changes: Changes) -> tuple[Counts, dict[str, str]]:
+        active = [(a.job, a.heard_s, *_outcome(a)) for a in changes.active.values() if a]
         removed = self._many("DELETE FROM active WHERE job_id = ?", [[job_id] for job_id in changes.active])
-        self._many(_ADD_ACTIVE, active)
-        self._many(_ADD_ENDED, [(*job, *rest) for job, *rest in changes.ended])
-        self._many(_ADD_CLOSED, [(*job, *rest, *_outcome(a)) for a, (job, *rest) in changes.closed])
+        self._add_jobs(_ADD_ACTIVE, active)
+        self._add_jobs(_ADD_ENDED, changes.ended)
+        self._add_jobs(_ADD_CLOSED, [ended + _outcome(active) for active, ended in changes.closed])
         self._many(
             "DELETE FROM ended WHERE user = ? AND end_s = ? AND job_id = ?",
             [(job.user, end_s, job.job_id) for job, end_s, *_ in changes.expired],
@@ -95,11 +105,16 @@ class Store(Reader):
             self.counts.ran + _ran(added) - _ran(changes.expired),
             self.counts.active + len(active) - removed,
         )
-        notes = {**changes.notes, "counts": counts}
-        self._many(
-            "REPLACE INTO notes VALUES (?, ?)", [(key, json.dumps(note)) for key, note in notes.items()]
-        )
-        return counts
+        notes = {key: json.dumps(note) for key, note in {**changes.notes, "counts": counts}.items()}
+        self._many("REPLACE INTO notes VALUES (?, ?)", list(notes.items() - self._notes.items()))
+        return counts, notes
+
+    def _add_jobs(self, statements: tuple[str, str], rows: Sequence[tuple[Any, ...]]) -> None:
+        """Each row is a job, and then its other columns."""
+        if rows and all(row[0][BASICS:] == NO_DETAILS for row in rows):
+            self._many(statements[0], [row[0][:BASICS] + row[1:] for row in rows])
+        else:
+            self._many(statements[1], [row[0] + row[1:] for row in rows])
 
     def _many(self, statement: str, rows: Sequence[Any]) -> int:
         return self._connection.executemany(statement, rows).rowcount if rows else 0

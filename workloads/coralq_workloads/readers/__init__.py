@@ -22,6 +22,7 @@ from coralq_workloads.readers.merge import merge
 from coralq_workloads.readers.options import Options, find_zone
 from coralq_workloads.readers.parsed import NotALogError, ParsedLog
 from coralq_workloads.readers.sources import streams
+from coralq_workloads.readers.store import is_store, read_store
 from coralq_workloads.table import UNITS, Workload
 
 _WARNINGS_SHOWN = 20
@@ -85,6 +86,10 @@ def _read_files(
 ) -> tuple[list[ParsedLog], list[str]]:
     logs, warnings = [], []
     for path in paths:
+        if is_store(path):
+            logs.append(read_store(path, options))
+            warnings += logs[-1].warnings
+            continue
         for stream in streams(path):
             try:
                 logs.append(read_stream(stream, options))

@@ -24,6 +24,7 @@ from coralq_workloads.readers.rows import read_rows
 from coralq_workloads.readers.sacct_json import is_json_line, read_sacct_json
 from coralq_workloads.readers.schema import check_mapping
 from coralq_workloads.readers.sources import Stream
+from coralq_workloads.readers.store import holds_store, read_store_stream
 from coralq_workloads.readers.swf import is_swf_line, read_swf
 from coralq_workloads.readers.text import Text
 from coralq_workloads.swf_format import FIELDS
@@ -43,6 +44,8 @@ def read_stream(stream: Stream, options: Options) -> ParsedLog:
         from coralq_workloads.readers.parquet import read_parquet  # Its library is slow to import.
 
         return read_parquet(stream, options).finished()
+    if holds_store(stream):
+        return read_store_stream(stream, options)
     text = Text(stream)
     try:
         return _read_text(text, options).finished()
