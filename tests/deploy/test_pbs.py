@@ -10,6 +10,7 @@ from unittest.mock import Mock
 
 import pytest
 
+from coralq_cli.commands.undo_pbs import is_pbs
 from coralq_daemon.scheduler import pbs_jobs
 from coralq_daemon.scheduler.pbs_follower import PbsFollower
 from coralq_daemon.settings import Settings
@@ -222,6 +223,25 @@ def test_undo_takes_off_our_soft_limits_and_no_others(advised, monkeypatch):
     assert "cannot be read" in undone.failures.pop("5.head") and not undone.failures
     left = [job.Resource_List["soft_walltime"] for job in server.jobs.values()]
     assert left == [None, None, 600, 600, None, 600, 600]
+
+
+def test_the_undo_command(advised, coralq):
+    server, undo = hooked(advised), ("undo", "--server", f"unix:{advised}/none")
+    job, moving = server.qsub(), server.qsub()
+    moving.job_state = "T"
+    with server.commands(advised / "bin"):
+        done = coralq(*undo, "--json", expect=2)
+    assert json.loads(done.stdout) == {"undone_jobs": 1, "failed_jobs": 1, "daemon_paused": False}
+    assert "Job 1.head: qalter" in done.stderr and job.Resource_List["soft_walltime"] is None
+
+    moving.job_state = "Q"
+    with server.commands(advised / "bin"):
+        assert "off 1 job." in coralq(*undo).stdout
+        (advised / "bin/qstat").unlink()
+        (advised / "bin/qselect").write_text("#!/bin/sh\necho 0.head")
+        assert "qstat could not be run" in coralq(*undo, expect=2).stderr
+        assert not is_pbs("slurm")
+    assert moving.Resource_List["soft_walltime"] is None and is_pbs("pbs")
 
 
 def test_while_another_hook_runs_later_the_mode_is_advisory(daemon, coralq):

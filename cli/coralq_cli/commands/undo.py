@@ -4,6 +4,7 @@ from typing import Annotated
 
 import typer
 
+from coralq_cli.commands.undo_pbs import is_pbs, undo_on_pbs
 from coralq_cli.options import Json, Server
 from coralq_cli.output import print_json, say, warn
 from coralq_common.errors import CoralQError
@@ -16,7 +17,7 @@ def undo(
     ] = False,
     as_json: Json = False,
 ) -> None:
-    """Undo CoralQ's changes to Slurm's pending jobs. Run it as root or SlurmUser.
+    """Undo CoralQ's changes to the jobs that wait. Run it as root or SlurmUser.
 
     It needs no daemon. One that is running stops changing jobs until it is restarted.
 
@@ -25,6 +26,9 @@ def undo(
     from coralq_daemon.scheduler import editor
     from coralq_slurm import RPCError
 
+    if is_pbs("none"):
+        undo_on_pbs(_pause(server), as_json)
+        return
     paused, writer = _pause(server), editor.Editor()
     try:
         editor.undo(writer, only_soft_limits)
