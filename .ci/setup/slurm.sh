@@ -5,7 +5,7 @@ set -euo pipefail
 
 root="${CORALQ_SLURM_CHROOT:-/var/cache/coralq-tests/slurm-24.11}"
 packages=(slurmctld slurmd slurmdbd slurm-client munge mariadb-server lua5.1 lua5.4 lua-socket
-    debootstrap debian-archive-keyring eatmydata iproute2 openssl faketime)
+    debootstrap debian-archive-keyring eatmydata iproute2 openssl faketime systemd)
 
 missing=()
 for package in "${packages[@]}"; do

@@ -4,7 +4,7 @@ import ssl
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
-from prometheus_client import REGISTRY, Counter, Histogram, start_http_server
+from prometheus_client import REGISTRY, Counter, Gauge, Histogram, start_http_server
 from prometheus_client.metrics_core import GaugeMetricFamily, Metric
 from prometheus_client.registry import Collector
 
@@ -22,6 +22,9 @@ LATENCY = Histogram(
 REFUSALS = Counter("coralq_refusals", "Calls that were refused.", ["code"])
 FALLBACKS = Counter("coralq_fallbacks", "Falls to advisory mode, and hook calls with no answer.", ["kind"])
 JOB_UPDATES = Counter("coralq_job_updates", "Changes to Slurm jobs by the follower.", ["outcome"])
+QUEUE_DUMPS = Counter("coralq_queue_dumps", "Reads of Slurm's whole queue by the follower.")
+JOBS_TO_UPDATE = Gauge("coralq_jobs_to_update", "Slurm jobs that the last pass left for a later one.")
+LIMITS_RESTORED = Counter("coralq_limits_restored", "Time limits that Slurm had cut for a soft limit.")
 for _kind in ("mode", "hook"):
     FALLBACKS.labels(_kind)
 

@@ -24,6 +24,7 @@ from coralq_proto.channel import DaemonError, default_address, split_address
 
 VERSION = 1
 SYSTEM_FILE = Path("/etc/coralq/coralq.toml")
+DUMPS_PER_PASS = 3  # A pass may read Slurm's queue, some jobs in detail, and the site factors.
 _SHORTEST_LIMIT_S = 60  # The least that Slurm can cut a job's limit to.
 
 
@@ -79,6 +80,7 @@ class Follow(_Table):
     interval: Annotated[Duration, Field(gt=0, le=3600)] = 15.0
     catch_up: Annotated[Duration, Field(le=3650 * 86400)] = 14 * 86400.0
     updates_per_pass: PositiveInt = 500
+    dumps_per_interval: Annotated[int, Field(ge=DUMPS_PER_PASS)] = 4
     pbs_accounting: Place = Path("/var/spool/pbs/server_priv/accounting")
 
 
@@ -121,6 +123,7 @@ class Settings(_Table):
     mode: Mode = "advisory"
     window: Duration = 48 * 3600.0
     partitions: Names = ()
+    admin_comment: bool = True
     follow: Follow = Follow()
     retention: Retention = Retention()
     limits: Limits = Limits()
@@ -138,6 +141,8 @@ class Settings(_Table):
                 'mode "soft-limit" needs a follow.interval under a minute, to restore in time a limit that '
                 'Slurm has cut. Give "15s"'
             )
+        if self.scheduler == "slurm" and self.mode != "advisory" and not (self.admin_comment or self.state):
+            raise ValueError("with admin_comment = false, `undo` needs the records in `state`. Set that too")
         return self
 
     @property

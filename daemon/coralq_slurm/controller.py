@@ -20,12 +20,6 @@ def load_config() -> dict[str, str]:
     return config
 
 
-def load_site_factors() -> dict[int, int]:
-    """Return site factors by job id. Only sprio shows them, and not for held or dependent jobs."""
-    rows = re.findall(r"^(\d+) (-?\d+)$", run("sprio", "--noheader", "--format=%i %S"), re.MULTILINE)
-    return {int(job_id): int(factor) for job_id, factor in rows}
-
-
 @lru_cache(maxsize=256)
 def host_names(nodes: str) -> frozenset[str]:
     """Expand a list such as `n[1-3],gpu7`."""

@@ -130,6 +130,7 @@ class Job(Record):
     admin_comment: str | None = None
     submit_command: str | None = None
     working_directory: str | None = None
+    requested_tres: str | None = None
 
     def __repr__(self) -> str:
         return f"db.Job({self.id})"
@@ -233,4 +234,5 @@ def _job(row: dict[str, str]) -> Job:
         admin_comment=row["AdminComment"] or None,
         submit_command=row["SubmitLine"] or None,
         working_directory=row["WorkDir"] or None,
+        requested_tres=row["ReqTRES"] or None,
     )

@@ -74,7 +74,7 @@ class Cluster:
     `settings` replace or extend slurm.conf. Each of `partitions` maps a name to its options, and gets a node
     of its own with `cpus` processors, so that tests can share a cluster. The first is the default partition.
     Only the host's Slurm has `accounting`. With `hooks`, CoralQ's are installed, for a daemon whose
-    sockets are in `folder`.
+    sockets are in `folder`. With the setting GresTypes=gpu, each node has four GPUs of type a100.
     """
 
     def __init__(
@@ -120,6 +120,11 @@ class Cluster:
             self._namespaces.communicate()
         shutil.rmtree(self.folder, ignore_errors=True)
 
+    @property
+    def enter_network(self) -> list[str]:
+        """The start of a command that runs on the cluster's network, and otherwise as it would outside."""
+        return self._enter[:3]
+
     def run(
         self, *command: object, user: str | None = None, check: bool = True, timeout_s: float = 60
     ) -> subprocess.CompletedProcess[str]:
@@ -163,9 +168,19 @@ class Cluster:
             (self.folder / name).mkdir()
         (self.folder / "database").mkdir(mode=0o700)  # It holds the socket of a server that asks no password.
         self.work.chmod(0o1777)
+        for place in (
+            self.folder,
+            self.folder / "state",
+        ):  # slurmctld writes its log and its state as this user.
+            shutil.chown(place, self._settings.get("SlurmUser", "root"))
         _write(self.folder / "munge.key", secrets.token_hex(64), 0o600)
         if self.version != "22.05":
             _write(self.folder / "cgroup.conf", "CgroupPlugin=disabled\n")
+        if "GresTypes" in self._settings:  # Slurm wants a device for each GPU, and never opens it.
+            _write(
+                self.folder / "gres.conf",
+                "Name=gpu Type=a100 File=/dev/null,/dev/zero,/dev/full,/dev/random\n",
+            )
         if self._hooks:
             write_files(self.folder, run_folder=self.folder, slurm_conf=self.folder / "slurm.conf")
         else:
@@ -223,10 +238,11 @@ class Cluster:
                 "AccountingStoreFlags": "job_comment",
             }
         text = _lines(settings | self._settings)
+        gres = " Gres=gpu:a100:4" if "GresTypes" in self._settings else ""
         for number, (name, options) in enumerate(self._partitions.items(), 1):
             text += (
                 f"NodeName=n{number} NodeHostname={host} NodeAddr=127.0.0.1 Port={17000 + number} "
-                f"CPUs={self._cpus} RealMemory=1000\n"
+                f"CPUs={self._cpus} RealMemory=1000 Features=fast{gres}\n"
                 f"PartitionName={name} Nodes=n{number} Default={'YES' if number == 1 else 'NO'} {options}\n"
             )
         _write(self.folder / "slurm.conf", text)
@@ -248,7 +264,7 @@ class Cluster:
         self._enter = ["nsenter", f"--target={pid}", "--net", "--mount", "--pid", "--root"]
         for name in _CLIENTS:
             # The host's clients need only the network, and so keep the caller's working directory.
-            enter = [*self._enter, "env", f"--chdir={self.work}"] if root else self._enter[:3]
+            enter = [*self._enter, "env", f"--chdir={self.work}"] if root else self.enter_network
             script = (
                 f"#!/bin/sh\nexport SLURM_CONF={self.environment['SLURM_CONF']}\n"
                 f'exec {shlex.join(enter)} /usr/bin/{name} "$@"\n'

@@ -1,3 +1,4 @@
+import re
 from contextlib import contextmanager
 
 import pytest
@@ -40,6 +41,22 @@ class Site:
 
     def wait_for_mark(self, job, condition=bool):
         return wait_for(lambda: (mark := self.mark(job)) and condition(mark) and mark, f"job {job}'s mark")
+
+    def site_factor(self, job):
+        def shown():
+            return re.search(rf"^{job} (\d+)", self.slurm.run("sprio", "--format=%i %S").stdout, re.MULTILINE)
+
+        return int(wait_for(shown, f"sprio to show job {job}")[1])
+
+    def calls(self, *kinds):
+        """How many calls of these kinds the controller has had, by its own count."""
+        counts = dict(re.findall(r"REQUEST_(\w+) .* count:(\d+)", self.slurm.run("sdiag").stdout))
+        return sum(int(counts.get(kind, 0)) for kind in kinds)
+
+    def empty_the_queue(self):
+        for partition in self.slurm.run("sinfo", "--noheader", "--format=%R").stdout.split():
+            self.slurm.run("scancel", "--cron" if self.slurm.version != "22.05" else "-Q", "-p", partition)
+        wait_for(lambda: not self.slurm.run("squeue", "--noheader").stdout, "an empty queue")
 
     def shown(self, job, key):
         """A field of `scontrol show job`, for jobs with plain names."""

@@ -1,9 +1,11 @@
 """CoralQ beside Slurm 22.05 with slurmdbd."""
 
 import json
-import re
 import signal
+import sqlite3
 import time
+from contextlib import closing
+from urllib.parse import unquote
 
 import pytest
 
@@ -11,15 +13,17 @@ from coralq_deploy.cluster import wait_for
 from coralq_deploy.install import write_files
 from coralq_proto import Job
 from coralq_workloads.readers.parsed import SACCT_FIELDS
-from daemon_fixtures import GARBAGE, Daemon, folder, impostor  # noqa: F401
+from daemon_fixtures import GARBAGE, Daemon, folder, impostor, says  # noqa: F401
 from slurm_fixtures import private_slurm
 
-PRIORITY = {"mode": "priority", "partitions": ["main"]}
+PRIORITY = {"mode": "priority", "partitions": ["main"], "admin_comment": True}
 
 
 @pytest.fixture(scope="module")
 def shared(slurm_site):
-    with slurm_site("22.05", PRIORITY, partitions={"main": "MaxTime=1-0", "advised": "MaxTime=1-0"}) as site:
+    partitions = dict.fromkeys(["main", "advised"], "MaxTime=1-0")
+    gpus = {"GresTypes": "gpu", "AccountingStorageTRES": "gres/gpu,gres/gpu:a100"}
+    with slurm_site("22.05", PRIORITY, partitions=partitions, settings=gpus) as site:
         yield site
 
 
@@ -27,14 +31,13 @@ def shared(slurm_site):
 def site(shared):
     """In priority mode on `main`, with the hook, and with an empty queue."""
     daemon = shared.daemon
-    if daemon.process.poll() is not None or daemon.client.status().mode != "priority":
+    is_changed = not daemon.settings.items() >= PRIORITY.items()
+    if daemon.process.poll() is not None or daemon.client.status().mode != "priority" or is_changed:
         daemon.restart(**PRIORITY)
     shared.set_hook()
     daemon.wait_for_mode("priority")
     yield shared
-    for partition in ("main", "advised"):
-        shared.slurm.run("scancel", f"--partition={partition}")
-    wait_for(lambda: not shared.slurm.run("squeue", "--noheader").stdout, "an empty queue")
+    shared.empty_the_queue()
 
 
 def block(slurm, partition="main"):
@@ -45,13 +48,6 @@ def block(slurm, partition="main"):
 
 def learned(daemon, user, request_s):
     return daemon.client.estimate(Job(user=user, request_s=request_s, processors=1)).similar_jobs
-
-
-def site_factor(slurm, job):
-    def shown():
-        return re.search(rf"^{job} (\d+)", slurm.run("sprio", "--format=%i %S").stdout, re.MULTILINE)
-
-    return int(wait_for(shown, f"sprio to show job {job}")[1])
 
 
 def run_short_jobs(slurm, user, minutes, count=6):
@@ -93,7 +89,7 @@ def test_undo_restores_what_the_site_had_set(site, coralq):
     block(slurm)
     hooked = slurm.submit("-t60", "--array=1-3")
     held = slurm.submit("-t60", "--hold")
-    assert site.mark(hooked).factor == site_factor(slurm, hooked) > 0
+    assert site.mark(hooked).factor == site.site_factor(hooked) > 0
 
     site.set_hook(installed=False)
     followed = slurm.submit("-t60", "--hold", "-J", "x\nJobState=FAKE|$(id)")
@@ -101,23 +97,77 @@ def test_undo_restores_what_the_site_had_set(site, coralq):
     slurm.run("scontrol", "update", f"JobId={followed}", "SiteFactor=7", "AdminComment=ours")
     slurm.run("scontrol", "release", followed)
     mark = site.wait_for_mark(followed, lambda mark: mark.factor)
-    assert site_factor(slurm, followed) == 7 + mark.factor
+    assert site.site_factor(followed) == 7 + mark.factor
     assert slurm.field(followed, "admin_comment") == f"ours {mark}"
 
     result = json.loads(
         coralq("undo", "--server", site.daemon.address, "--json", env=slurm.environment).stdout
     )
-    assert result == {"undone_jobs": 3, "failed_jobs": 0, "daemon_paused": True}
+    assert (result["undone_jobs"], result["failed_jobs"], result["daemon_paused"]) == (3, 0, True)
     site.set_hook()
     late = slurm.submit("-t60")
     slurm.run("scontrol", "release", held)
     time.sleep(3)
-    assert [site_factor(slurm, job) for job in (hooked, held, followed)] == [0, 0, 7]
+    assert [site.site_factor(job) for job in (hooked, held, followed)] == [0, 0, 7]
     assert (site.mark(hooked), site.mark(late), slurm.field(followed, "admin_comment")) == (
         None,
         None,
         "ours",
     )
+
+
+def test_undo_in_an_inactive_partition_keeps_the_marks_of_the_factors_that_stay(site, coralq):
+    slurm, undo = site.slurm, ("undo", "--server", site.daemon.address)
+    block(slurm)
+    job = slurm.submit("-t60")
+    slurm.run("scontrol", "update", "PartitionName=main", "State=INACTIVE")
+    try:
+        assert "INACTIVE" in coralq(*undo, env=slurm.environment, expect=2).stderr
+        assert site.mark(job).factor
+    finally:
+        slurm.run("scontrol", "update", "PartitionName=main", "State=UP")
+    coralq(*undo, env=slurm.environment)
+    assert (site.mark(job), site.site_factor(job)) == (None, 0)
+
+
+def test_the_sites_factor_survives_a_priority_that_an_administrator_set(site, coralq):
+    slurm = site.slurm
+    block(slurm)
+    hooked = slurm.submit("-t60")
+    site.set_hook(installed=False)
+    followed = slurm.submit("-t60", "--begin=now+1hour")
+    slurm.run("scontrol", "update", f"JobId={followed}", "SiteFactor=7", "Priority=500", "StartTime=now")
+    slurm.run("scontrol", "update", f"JobId={hooked}", "Priority=500")
+    for _ in range(2):  # Two passes see it.
+        site.wait_for_mark(slurm.submit("-t60"), lambda mark: mark.factor)
+    coralq("undo", "--server", site.daemon.address, env=slurm.environment)
+    for job in (followed, hooked):
+        slurm.run("scontrol", "hold", job)
+        slurm.run("scontrol", "release", job)
+    assert (site.site_factor(followed), site.site_factor(hooked)) == (7, 0)
+
+
+def test_admin_comment_can_be_left_to_jobstats(site, coralq):
+    slurm, daemon = site.slurm, site.daemon
+
+    def doctor():
+        return coralq("doctor", "--config", daemon.file, env=slurm.environment).stdout
+
+    blocker, earlier = block(slurm), slurm.submit("-t60")
+    slurm.run("scontrol", "update", f"JobId={blocker}", "AdminComment=JS1:Short")
+    assert "Set admin_comment = false" in doctor()
+    daemon.restart(admin_comment=False)
+    jobs = [earlier, slurm.submit("-t60"), array := slurm.submit("-t60", "--array=1-3")]
+    wait_for(lambda: all(map(site.site_factor, jobs)) and not site.mark(earlier), "the factors")
+    assert slurm.run("squeue", "-htPD", "--Format=admin_comment").stdout.split() == ["(null)"] * 2
+    assert "admin_comment" not in doctor()
+
+    daemon.stop(signal.SIGKILL)
+    slurm.run("scontrol", "update", f"JobId={array}_1", "Comment=split off")
+    jobs.append(int(slurm.field(f"{array}_1", "JobID")))
+    assert site.site_factor(jobs[-1]) > 0
+    coralq("undo", "--config", daemon.file, env=slurm.environment)
+    assert list(map(site.site_factor, jobs)) == [0] * 4
 
 
 def test_undo_without_the_right_to_change_jobs_says_so(site, coralq, tmp_path):
@@ -146,7 +196,7 @@ def test_it_falls_back_loudly_when_the_cluster_changes_and_recovers(site, coralq
     slurm.reconfigure(PriorityMaxAge="1-0")
     try:
         site.wait_for_mark(job, lambda mark: mark.factor is None)
-        assert (daemon.client.status().mode, site_factor(slurm, job)) == ("advisory", 0)
+        assert (daemon.client.status().mode, site.site_factor(job)) == ("advisory", 0)
         assert any("PriorityMaxAge" in entry["message"] for entry in daemon.logged("problem"))
         assert "FAIL  priority mode" in doctor(1)
     finally:
@@ -188,6 +238,37 @@ def test_every_submission_succeeds_whatever_has_become_of_the_daemon(site):
         with impostor(daemon.hook_path, behave) as requests:
             submit_unchanged()
             wait_for(lambda: requests, "the hook's request")
+
+
+def test_the_hook_the_queue_and_accounting_describe_a_job_alike(site):
+    slurm, daemon = site.slurm, site.daemon
+    options = ("-t21", "-c2", "--mem=300", "--gres=gpu:a100:2", "-Cfast", "--comment=a|b", "--array=1")
+    asked = {"nodes": 1, "cpus": 2, "memory_mib": 300, "gpus": 2, "gpu_type": "a100", "constraints": "fast"}
+    asked |= {"comment": "a|b"}
+
+    def stored(table, job):
+        with closing(sqlite3.connect(slurm.folder / "coralq-state/coralq.sqlite3")) as store:
+            store.row_factory = sqlite3.Row
+            row = store.execute(f"SELECT * FROM {table} WHERE job_id = ?", [f"{job}_1"]).fetchone()
+        return dict(row or {})
+
+    blocker, waiting = block(slurm), slurm.submit(*options)
+    wait_for(lambda: stored("active", waiting).get("site_factor"), "the job and its factor")
+    assert stored("active", waiting).items() >= (asked | {"array_id": str(waiting), "qos": "normal"}).items()
+    assert stored("active", waiting)["site_factor"] == site.mark(waiting).factor
+
+    daemon.stop()
+    with impostor(daemon.hook_path, says(b"coralq1\n")) as requests:
+        unseen = slurm.submit(*options)
+    told = dict(field.split("=") for field in requests[0].decode().split()[1:])
+    assert {name: unquote(told[name]) for name in asked} == {
+        name: str(value) for name, value in asked.items()
+    }
+    slurm.run("scancel", blocker)
+    slurm.wait_for_state(unseen, "COMPLETED")
+    daemon.start()
+    ended = wait_for(lambda: stored("ended", unseen), "the job's end")
+    assert (ended.items() >= asked.items(), ended["priority"] > 0) == (True, True), ended
 
 
 def test_catching_up_leaves_no_gap_and_counts_nothing_twice(site, coralq):

@@ -50,7 +50,9 @@ def test_jobs_that_a_soft_limit_could_harm_get_none(site):
         "own-time-min": ["-t60", "--time-min=30"],
         "no-limit": [],
         "above-max-time": ["-t121"],
+        "prefer": ["-t60", "--prefer=fast"],
         "deadline": ["-t60", "--deadline=now+3hours"],
+        "array": ["-t60", "--array=1-9:2"],
         "heterogeneous": ["-t60", ":", "-t60", "-pserviced"],
     }
     jobs = {reason: waiting(site, "-pkinds", *options) for reason, options in kinds.items()}
@@ -58,10 +60,9 @@ def test_jobs_that_a_soft_limit_could_harm_get_none(site):
     for reason, job in jobs.items():
         assert site.wait_for_mark(job, lambda mark: mark.skipped).skipped == reason
         assert site.shown(job, "TimeMin") == ("00:30:00" if reason == "own-time-min" else "N/A")
-    for options in (["-t120"], ["-t60", "--array=1-9:2"]):
-        job = waiting(site, "-pkinds", *options)
-        site.wait_for_mark(job, lambda mark: mark.time_min)
-        assert site.shown(job, "TimeMin") != "N/A"
+    job = waiting(site, "-pkinds", "-t120")
+    site.wait_for_mark(job, lambda mark: mark.time_min)
+    wait_for(lambda: site.shown(job, "TimeMin") != "N/A", "the soft limit")
 
 
 def test_a_new_reservation_withdraws_the_soft_limits_that_could_reach_it(site):

@@ -8,13 +8,13 @@ import stat
 from collections.abc import Iterator
 from pathlib import Path
 
-from coralq_cli.checks import Check, Setup
-from coralq_daemon.scheduler.marks import Mark
+from coralq_cli.checks import Check, Setup, slurm_jobs
 from coralq_daemon.scheduler.modes import Cluster, why_unsafe
-from coralq_daemon.scheduler.slurm_jobs import FINAL_STATES, load_cluster, why_no_json
+from coralq_daemon.scheduler.slurm_jobs import load_cluster
+from coralq_daemon.scheduler.slurm_queue import SlurmQueue
+from coralq_daemon.scheduler.withdrawal import withdrawal_budget
 from coralq_daemon.settings import Settings
 from coralq_slurm import RPCError, db
-from coralq_slurm.jobs import load_briefly
 
 _COMMANDS = ("scontrol", "squeue", "sacct", "sprio", "sdiag")
 _KNOWN_VERSIONS = ((22, 5), (25, 11))
@@ -40,7 +40,9 @@ def checks(setup: Setup) -> Iterator[Check]:
         cluster = load_cluster()
         yield from _controller(cluster)
         yield from _modes(cluster, settings)
-        yield _accounting(cluster)
+        accounting, accounted = _accounting(cluster)
+        yield accounting
+        yield from slurm_jobs.checks(cluster, settings, accounted)
         yield from _hook(cluster, settings)
     except RPCError as error:
         cure = "Check slurmctld and munge, and SLURM_CONF."
@@ -69,29 +71,24 @@ def _modes(cluster: Cluster, settings: Settings) -> Iterator[Check]:
     for mode in ("priority", "soft-limit"):
         reason = why_unsafe(mode, settings.window, cluster)
         if mode == "soft-limit" and not reason:
-            reason = why_no_json()
+            reason = SlurmQueue(withdrawal_budget(settings.follow)).why_no_json()
         if reason:
             yield Check(f"{mode} mode", "fail" if mode == settings.mode else "skip", "Not available.", reason)
         else:
             yield Check(f"{mode} mode", "ok", "This cluster can run it.")
     if unknown := ", ".join(sorted(set(settings.partitions) - set(cluster.partitions))):
         yield Check("partitions", "fail", f"Slurm has no partition {unknown}.", "Correct `partitions`.")
-    if not cluster.has_soft_limits:
-        marks = (Mark.read(job.admin_comment) for job in load_briefly() if job.state not in FINAL_STATES)
-        if left := sum(bool(mark and mark.time_min) for mark in marks):
-            detail = f"{left:,} jobs have a soft limit from CoralQ, at which Slurm would now kill them."
-            yield Check("soft limits", "fail", detail, "Run `coralq undo` now.")
 
 
-def _accounting(cluster: Cluster) -> Check:
+def _accounting(cluster: Cluster) -> tuple[Check, list[db.Job]]:
+    """Also return the jobs of the last hour."""
     if not cluster.has_accounting:
         cure = "Jobs that end while the daemon is down for longer than MinJobAge will be missed."
-        return Check("accounting", "warn", "There is no slurmdbd.", cure)
+        return Check("accounting", "warn", "There is no slurmdbd.", cure), []
     try:
-        db.query("--allusers", "--starttime=now-60")
+        return Check("accounting", "ok", "sacct answers."), db.query("--allusers", "--starttime=now-3600")
     except RPCError as error:
-        return Check("accounting", "fail", str(error), "Check slurmdbd.")
-    return Check("accounting", "ok", "sacct answers.")
+        return Check("accounting", "fail", str(error), "Check slurmdbd."), []
 
 
 def _hook(cluster: Cluster, settings: Settings) -> Iterator[Check]:
@@ -116,6 +113,8 @@ def _hook(cluster: Cluster, settings: Settings) -> Iterator[Check]:
     elif path and os.access(path, os.F_OK) and not _may_write(_slurm_user_id(cluster), path):
         cure = "Run the daemon as SlurmUser, or set hook_group to its group."
         yield Check("hook", "fail", f"SlurmUser may not use {path}.", cure)
+    elif "cron_job" not in Path(module[1]).read_text(errors="replace"):
+        yield Check("hook", "warn", f"{module[1]} is of an earlier CoralQ.", "Run `coralq deploy` again.")
     elif not any(any(Path("/").glob(pattern)) for pattern in _LUA_SOCKETS):
         yield Check("hook", "warn", "LuaSocket was not found.", "Install lua-socket on the controller.")
     else:

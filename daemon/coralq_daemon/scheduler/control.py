@@ -1,6 +1,7 @@
 """The mode in force, which followers set and hooks read."""
 
 import threading
+from collections.abc import Mapping
 
 from coralq_daemon import metrics
 from coralq_daemon.logs import Problems, log
@@ -13,7 +14,8 @@ class Control:
 
     def __init__(self, settings: Settings, problems: Problems) -> None:
         self._settings, self._problems = settings, problems
-        self.policy = Policy()
+        self.policy = Policy(comments=settings.admin_comment)
+        self.soft_limits: Mapping[int, int] = {}  # By job id, where no comment shows them to the hook.
         self.paused = False
         self.followed_at: float | None = None  # By time.monotonic().
         self.changing_job = threading.Lock()
@@ -23,7 +25,8 @@ class Control:
         """Put the configured mode in force, or fall back, loudly, if there is a reason."""
         wanted, before = self._settings.mode, self.policy.mode
         mode = "advisory" if why_unsafe else wanted
-        self.policy = Policy(mode, self._settings.window, frozenset(self._settings.partitions), cluster)
+        only = frozenset(self._settings.partitions)
+        self.policy = Policy(mode, self._settings.window, only, cluster, self._settings.admin_comment)
         problem = (
             f"Mode {wanted} is refused, so the mode is advisory. {why_unsafe}" if mode != wanted else None
         )

@@ -1,105 +1,190 @@
-"""Carrying updates out on Slurm's jobs, and undoing them."""
+"""Carrying changes out on Slurm's jobs, the most urgent first, for as long as the budget lasts."""
 
 import logging
+import math
 import time
-from collections.abc import Callable, Iterable, Iterator
+from collections import Counter
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, field
+from functools import cache
 from itertools import islice
+from typing import Any, Literal, NamedTuple
 
 from coralq_daemon.logs import log
-from coralq_daemon.scheduler import updates
-from coralq_daemon.scheduler.marks import Mark
-from coralq_daemon.scheduler.modes import Cluster
-from coralq_daemon.scheduler.slurm_jobs import FINAL_STATES, WAITING_STATES
-from coralq_slurm import Job, JobSubmitDescription, RPCError, controller
-from coralq_slurm.jobs import load_briefly, load_fully
+from coralq_daemon.scheduler.marks import with_mark
+from coralq_daemon.scheduler.queued_job import QueuedJob
+from coralq_daemon.scheduler.records import Records
+from coralq_daemon.scheduler.slurm_jobs import FINAL_STATES
+from coralq_daemon.scheduler.slurm_queue import MOST_JOBS_IN_DETAIL, SlurmQueue
+from coralq_daemon.scheduler.updates import Change, Goal, Need
+from coralq_slurm import Job, RPCError, controller
 
-_JOBS_PER_QUERY = 200
 _TOO_LATE = ("Invalid job id", "already finished", "already completing", "no longer pending")
 _UNREACHABLE = ("no answer", "contact slurm", "timed out", "Zero Bytes")
+_DENIED = ("permission denied", "Invalid user id")
+# The check that fails for an INACTIVE partition, for one. Slurm has by then written all but the site factor.
+_LATE_CHECK = ("partition configuration not available", "QOS usage threshold")
+_MOST_STEPS = 5  # A soft limit is withdrawn, restored and confirmed in three.
+
+
+class Refusal(NamedTuple):
+    job_id: str
+    need: Need
+    cause: Literal["permission", "scrontab", "job"]
+    message: str
 
 
 @dataclass
+class Outcome:
+    """Of one round of editing, by job id. `is_unfinished` means that another round has more to do."""
+
+    changed: set[int] = field(default_factory=set)
+    restored: list[str] = field(default_factory=list)
+    refused: dict[int, Refusal] = field(default_factory=dict)
+    is_unfinished: bool = False
+
+
 class Editor:
-    """Writes updates one by one for as long as `may_write` allows, and keeps count."""
+    """A job that refuses a change is tried again after `retry_s`, or in every round if it is in danger."""
 
-    may_write: Callable[[], bool] = lambda: True
-    guard: AbstractContextManager[object] = field(default_factory=nullcontext)
-    changed: list[str] = field(default_factory=list)
-    failures: dict[int, str] = field(default_factory=dict)
+    def __init__(
+        self,
+        queue: SlurmQueue,
+        records: Records,
+        retry_s: float = math.inf,
+        may_write: Callable[[], bool] = lambda: True,
+        guard: AbstractContextManager[object] | None = None,
+    ) -> None:
+        self._queue, self._records, self._retry_s = queue, records, retry_s
+        self._may_write, self._guard = may_write, guard or nullcontext()
+        self.refused: dict[int, Refusal] = {}
+        self._retry_at: dict[int, float] = {}
+        self._steps: Counter[int] = Counter()
 
-    def write(self, plan: Iterable[tuple[Job, updates.Update]]) -> None:
-        for job, update in plan:
-            with self.guard:
-                if not self.may_write():
-                    return
-                if update:
-                    self._write(job, update)
+    def needs(self, jobs: Sequence[QueuedJob], goal: Goal) -> list[tuple[Need, QueuedJob]]:
+        """The jobs to change, in order. Those nearest to starting come first, and those that refused last."""
+        needs = [(need, job) for job in jobs if (need := self._need(job, goal)) is not None]
+        self.refused = {job.id: self.refused[job.id] for _, job in needs if job.id in self.refused}
+        self._retry_at = {job_id: self._retry_at[job_id] for job_id in self.refused}
+        self._steps = Counter({job.id: self._steps[job.id] for need, job in needs if need <= Need.CONFIRM})
+        due = [(need, job) for need, job in needs if self._is_due(need, job)]
+        return sorted(due, key=lambda pair: (pair[0], pair[1].id in self.refused, -(pair[1].priority or 0)))
 
-    def _write(self, job: Job, update: updates.Update) -> None:
-        job_id = controller.full_id(job)
+    def edit(
+        self,
+        needs: Sequence[tuple[Need, QueuedJob]],
+        goal: Goal,
+        outcome: Outcome,
+        longest_s: float = math.inf,
+    ) -> None:
+        """One round: at most a dump for details, one for site factors, and the updates that are left."""
+        records, updates = self._records, self._queue.budget.updates
+        wanted = (job for _, job in needs if goal.reads_time_min(job, records.mark_of(job)))
+        asked = list(islice(wanted, min(max(updates.left, 1), MOST_JOBS_IN_DETAIL)))
+        detailed, asked_ids = self._queue.in_detail(asked), {job.id for job in asked}
+        site_factors, deadline = cache(self._queue.site_factors), time.monotonic() + longest_s
+        for _, listed in needs:
+            job = detailed.get(listed.id, listed)
+            if job.id not in detailed and goal.reads_time_min(job, records.mark_of(job)):
+                outcome.is_unfinished |= job.id not in asked_ids
+                continue
+            need, mark = self._need(job, goal), records.mark_of(job)
+            change = None if need in (None, Need.MOVE) else goal.change(job, mark, site_factors)
+            if change is None and records.is_misplaced(job):
+                change = Change(mark)
+            if need is None or change is None:
+                continue
+            calls = 2 if change.first else 1
+            if updates.left < min(calls, updates.most) or time.monotonic() > deadline:
+                outcome.is_unfinished = True
+                break
+            self._try(job, need, change, outcome)
+        records.save()
+
+    def _need(self, job: QueuedJob, goal: Goal) -> Need | None:
+        need = goal.need(job, self._records.mark_of(job))
+        if need is not None or goal.only_soft_limits or job.state in FINAL_STATES:
+            return need
+        if job.id in self.refused and self.refused[job.id].need == Need.ADVISE and job.state == "PENDING":
+            return Need.ADVISE  # Its mark may have been written, and the value not.
+        return Need.MOVE if self._records.is_misplaced(job) else None
+
+    def _is_due(self, need: Need, job: Job) -> bool:
+        if job.id not in self.refused:
+            return True
+        if self.refused[job.id].cause == "scrontab" or self._retry_s == math.inf:
+            return False
+        return need <= Need.WITHDRAW or time.monotonic() >= self._retry_at[job.id]
+
+    def _try(self, job: Job, need: Need, change: Change, outcome: Outcome) -> None:
+        name = controller.full_id(job)
         try:
-            controller.modify_alone(job, JobSubmitDescription(**update))
+            if not self._write(job, change):
+                outcome.is_unfinished = True
+                return
         except RPCError as error:
             if any(reason in error.msg for reason in _UNREACHABLE):
                 raise  # The others would fail too, and each as slowly.
             if not any(reason in error.msg for reason in _TOO_LATE):
-                self.failures[job.id] = error.msg
+                self._refuse(job, need, error.msg, outcome)
             return
-        self.changed.append(job_id)
-        if "time_limit" in update:
-            message = f"Slurm had cut job {job_id} to its soft limit. Its own limit is restored."
-            log("limit_restored", message, logging.WARNING, job_id=job_id)
+        self._steps[job.id] += need <= Need.CONFIRM
+        if self._steps[job.id] > _MOST_STEPS:
+            message = (
+                "Slurm accepts the update, and the job stays as it was. Check job_submit's rules for updates."
+            )
+            self._refuse(job, min(need, Need.WITHDRAW), message, outcome)
+            return
+        self.refused.pop(job.id, None)
+        outcome.changed.add(job.id)
+        outcome.is_unfinished |= bool(change.mark and change.mark.withdrawing)
+        if "time_limit" in change.first:
+            outcome.restored.append(name)
+            message = f"Slurm had cut job {name}'s limit for its soft limit. Its own limit is restored."
+            log("limit_restored", message, logging.WARNING, job_id=name)
 
+    def _refuse(self, job: Job, need: Need, message: str, outcome: Outcome) -> None:
+        refusal = Refusal(controller.full_id(job), need, "job", message)
+        if any(reason in message for reason in _DENIED):
+            refusal = refusal._replace(cause="permission")
+        elif "scrontab" in message:
+            refusal = refusal._replace(cause="scrontab")
+            self._records.put(job, None)  # It has taken none of what was recorded for it.
+        self.refused[job.id] = outcome.refused[job.id] = refusal
+        self._retry_at[job.id] = time.monotonic() + self._retry_s
 
-def in_full(jobs: Iterable[Job]) -> Iterator[Job]:
-    """Load the jobs again, less those that have ended, with `time_limit_min`, which only JSON shows."""
-    ids = (job.id for job in jobs)
-    while wanted := list(islice(ids, _JOBS_PER_QUERY)):
-        # Naming an id twice keeps squeue from failing when its only job is gone.
-        found = {job.id: job for job in load_fully(f"--jobs={','.join(map(str, [*wanted, wanted[0]]))}")}
-        yield from (found[i] for i in wanted if i in found and found[i].state not in FINAL_STATES)
+    def _write(self, job: Job, change: Change) -> bool:
+        """Return False if writing was forbidden meanwhile."""
+        if not self._update(job, change.first):
+            return False
+        in_comment, fields = self._records.belongs_in_comment(job), dict(change.values)
+        comment = with_mark(job.admin_comment, change.mark if in_comment else None)
+        if comment != (job.admin_comment or ""):
+            fields["admin_comment"] = comment
+        if not in_comment:
+            # Only a record that the update relies on waits for the disk, so a full one stops no withdrawal.
+            relied_on = change.mark is not None and fields.keys() - {"time_limit_min"}
+            if relied_on or fields.get("time_limit_min"):
+                self._records.put_durably(job, change.mark)
+            else:
+                self._records.put(job, change.mark)
+        if not self._update(job, fields):
+            return False
+        if in_comment:
+            self._records.put(job, None)
+        return True
 
-
-def soft_limit_withdrawals(jobs: Iterable[Job], cluster: Cluster) -> Iterator[tuple[Job, updates.Update]]:
-    """Plan the removal of CoralQ's soft limits from `jobs`, the most urgent first.
-
-    On a cluster that has lost its soft limits, a job that has just started may have had its real limit cut.
-    """
-    lost = bool(cluster.config) and not cluster.has_soft_limits
-    marks = ((job, Mark.read(job.admin_comment)) for job in jobs if job.state not in FINAL_STATES)
-    marked = [(job, mark) for job, mark in marks if mark and mark.time_min is not None]
-
-    def urgency(pair: tuple[Job, Mark]) -> tuple[bool, bool, int]:
-        job, mark = pair
-        return lost and updates.was_cut(job, mark), job.state in WAITING_STATES, job.priority or 0
-
-    for job in in_full(job for job, _ in sorted(marked, key=urgency, reverse=True)):
-        yield job, updates.withdraw_soft_limit(job, restore_limit=lost)
-
-
-def undo(editor: Editor, only_soft_limits: bool = False) -> None:
-    """Remove CoralQ's soft limits from all jobs, and its other changes from the waiting ones."""
-    editor.write(soft_limit_withdrawals(load_briefly(), Cluster(controller.load_config())))
-    if only_soft_limits:
-        return
-    marks = [(job, Mark.read(job.admin_comment)) for job in load_briefly() if job.state in WAITING_STATES]
-    # A soft limit that is still there could not be removed, and its mark must stay for the next try.
-    marked = [(job, mark) for job, mark in marks if mark and mark.time_min is None]
-    factors = site_factors() if any(mark.factor is not None for _, mark in marked) else {}
-    editor.write((job, updates.withdraw(job, factors.get(job.id))) for job, _ in marked)
-
-
-def site_factors() -> dict[int, int]:
-    try:
-        return controller.load_site_factors()
-    except RPCError as error:
-        if "priority/" in error.msg or "supported priority" in error.msg:  # Not multifactor, so it has none.
-            return {}
-        raise
-
-
-def until(seconds: float) -> Callable[[], bool]:
-    deadline = time.monotonic() + seconds
-    return lambda: time.monotonic() < deadline
+    def _update(self, job: Job, fields: Mapping[str, Any]) -> bool:
+        if not fields:
+            return True
+        self._queue.budget.updates.wait_for(1)  # Not under the guard, for which `coralq undo` waits.
+        with self._guard:
+            if not self._may_write():
+                return False
+            try:
+                self._queue.update(job, fields)
+            except RPCError as error:
+                if "site_factor" in fields or not any(reason in error.msg for reason in _LATE_CHECK):
+                    raise
+        return True

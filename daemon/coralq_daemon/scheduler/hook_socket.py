@@ -42,13 +42,18 @@ def answer(core: Core, line: bytes) -> bytes:
     request = {
         key: unquote(value[:_LONGEST_VALUE]) for key, _, value in (part.partition("=") for part in parts)
     }
-    advise = {"slurm": _advise_slurm, "pbs": _advise_pbs}.get(request.get("scheduler", ""))
+    advisers = {"slurm": _advise_slurm, "slurm-update": _soft_limit_of, "pbs": _advise_pbs}
+    advise = advisers.get(request.get("scheduler", ""))
     reply = advise(core, request) if advise and not core.control.paused else {}
     return "\t".join([GREETING, *(f"{key}={value}" for key, value in reply.items())]).encode() + b"\n"
 
 
 def _advise_slurm(core: Core, request: Mapping[str, str]) -> Reply:
     policy = core.control.policy
+    if not policy.comments:  # The job has no id yet, so only the follower can record a change to it.
+        if policy.mode_for(request.get("queue")) != "advisory":
+            core.control.wake.set()
+        return {}
     queue = ",".join(policy.cluster.partitions_of(request.get("queue")))
     asked_min = int(request.get("limit_min", 0)) or None
     limit_min = asked_min or policy.cluster.default_limit(queue)
@@ -65,6 +70,11 @@ def _advise_slurm(core: Core, request: Mapping[str, str]) -> Reply:
     return reply | {
         "mark": Mark(round(estimate.estimate_s), round(estimate.upper_s), asked_min, factor, base)
     }
+
+
+def _soft_limit_of(core: Core, request: Mapping[str, str]) -> Reply:
+    minutes = core.control.soft_limits.get(int(request["job_id"]))
+    return {"time_min": minutes} if minutes else {}
 
 
 def _advise_pbs(core: Core, request: Mapping[str, str]) -> Reply:

@@ -1,7 +1,7 @@
-"""The note that CoralQ appends to a job's `admin_comment`.
+"""The note that CoralQ keeps for a job, by default at the end of its `admin_comment`.
 
-It shows the estimate, and records what CoralQ changed. Since the record is in the job itself, and users
-cannot write there, the changes can be undone with the daemon dead and its store lost. Later releases must
+It shows the estimate, and records what CoralQ changed. Where the record is in the job itself, in a field that
+users cannot write, the changes can be undone with the daemon dead and its store lost. Later releases must
 keep reading it: add keys, and change none.
 """
 
@@ -21,6 +21,9 @@ class Mark(NamedTuple):
     base: int | None = None  # and what the site had put there.
     time_min: int | None = None
     skipped: str | None = None  # Why soft-limit mode left the job alone.
+    old_factor: int | None = None  # What CoralQ had added before. It stays if the update fails half way.
+    withdrawing: int | None = None  # 1 from the removal of `time_min` until a later look confirms it.
+    restored: int | None = None  # The run, counted from 1, whose cut limit was restored; 0 while it waited.
 
     def __str__(self) -> str:
         pairs = [f"{name}={value}" for name, value in self._asdict().items() if value is not None]
@@ -28,7 +31,7 @@ class Mark(NamedTuple):
 
     @classmethod
     def read(cls, comment: str | None) -> "Mark | None":
-        if not (match := _MARK.search(comment or "")):
+        if not comment or not (match := _MARK.search(comment)):
             return None
         known = {name: int(value) for name, value in _NUMBER.findall(match[1]) if name in cls._fields}
         skipped = _SKIPPED.search(match[1])

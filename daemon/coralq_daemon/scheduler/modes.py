@@ -8,6 +8,7 @@ from functools import cached_property
 
 from coralq_backfill_sim.modes import Mode as Mode
 from coralq_backfill_sim.modes import soft_limit_s, window_points
+from coralq_daemon.scheduler.queued_job import QueuedJob
 from coralq_slurm import Job, Partition, values
 
 SOFT_LIMIT_OPTION = "time_min_as_soft_limit"
@@ -17,6 +18,7 @@ LARGEST_FACTOR = 2147483645
 # A soft limit is withdrawn this long before it could carry a job into a reservation, which leaves time for
 # a long queue or a restart of the daemon.
 _RESERVATION_MARGIN_S = 3600
+_FIRST_FEDERATED_ID = 1 << 26  # The bits above hold the id of the job's own cluster.
 
 
 @dataclass(frozen=True)
@@ -36,6 +38,11 @@ class Cluster:
         # Older versions accept the option, and ignore it.
         options = self.config.get("SchedulerParameters", "").lower().split(",")
         return self.version >= _SOFT_LIMIT_SINCE and SOFT_LIMIT_OPTION in options
+
+    @cached_property
+    def lacks_soft_limits(self) -> bool:
+        """Whether it is known to take `time_min` for a limit."""
+        return bool(self.config) and not self.has_soft_limits
 
     @property
     def has_accounting(self) -> bool:
@@ -103,6 +110,7 @@ class Policy:
     window_s: float = 0.0
     only: frozenset[str] = frozenset()
     cluster: Cluster = field(default_factory=Cluster)
+    comments: bool = True  # Whether CoralQ may write `admin_comment`.
 
     def mode_for(self, requested: str | None) -> Mode:
         partitions = self.cluster.partitions_of(requested)
@@ -126,8 +134,14 @@ class Policy:
                 return job.time_limit if job.time_limit == marked_limit else None
         return job.time_limit
 
-    def why_no_soft_limit(self, job: Job, limit_min: int | None, now_s: float) -> str | None:
+    def why_no_soft_limit(self, job: QueuedJob, limit_min: int | None, now_s: float) -> str | None:
         """Name the hazard that a soft limit holds for this job, even on a cluster that has them."""
+        if job.array_id:
+            return "array"  # Backfill may leave it as the limit of the tasks after one that it starts.
+        if job.id >= _FIRST_FEDERATED_ID:
+            return "federated"  # It may start on a cluster that has no soft limits.
+        if job.prefer:
+            return "prefer"  # Backfill leaves it as the limit if the preference is dropped during a cycle.
         if job.heterogeneous_id:
             return "heterogeneous"  # Its limit would be cut to the estimate.
         if job.deadline:
@@ -136,6 +150,8 @@ class Policy:
             return "no-limit"  # It would outlive MaxTime.
         if "MaxWall" in (job.state_reason or ""):
             return "above-max-time"  # Of its QOS or its association.
+        if re.search("Minutes|RunMins", job.state_reason or ""):
+            return "tres-minutes"  # Checked against the soft limit, it would start, and may be killed there.
         if job.reservation:
             return "reservation"
         latest_end_s = now_s + limit_min * 60 + _RESERVATION_MARGIN_S

@@ -7,11 +7,11 @@ import sys
 import time
 
 from coralq_daemon.scheduler import slurm_jobs
+from coralq_daemon.scheduler.queued_job import load_jobs
 from coralq_proto.channel import default_address, explain_failures, open_channel
 from coralq_proto.v1 import runtime_pb2 as pb
 from coralq_proto.v1.runtime_pb2_grpc import RuntimeServiceStub
 from coralq_slurm import controller
-from coralq_slurm.jobs import load_briefly
 
 _TIMEOUT_S = 5
 _LOOKS = 15
@@ -20,7 +20,7 @@ _LOOKS = 15
 def events_for(moment: str, job_id: int) -> list[pb.Event]:
     """Slurm gives these scripts neither the limit nor the times, so they come from squeue."""
     for _ in range(_LOOKS):
-        job = next((job for job in load_briefly(f"--jobs={job_id}") if job.id == job_id), None)
+        job = next((job for job in load_jobs(f"--jobs={job_id}") if job.id == job_id), None)
         if job is None or job.time_limit is None or job.state in slurm_jobs.WAITING_STATES:
             break
         if moment == "start":

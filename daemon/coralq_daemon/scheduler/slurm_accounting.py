@@ -8,6 +8,7 @@ import time
 
 from coralq_daemon.core import Core
 from coralq_daemon.scheduler import slurm_jobs
+from coralq_daemon.scheduler.marks import Mark
 from coralq_daemon.scheduler.slurm_jobs import FINAL_STATES
 from coralq_slurm import RPCError, controller, db
 from coralq_slurm.submission import spell_time
@@ -77,6 +78,8 @@ class AccountingFollower:
         for job in sorted(jobs, key=lambda job: job.end_time or 0):
             partition = partitions.get(job.partition or "")
             limit_min = job.time_limit or (partition.max_time if partition else None)
+            if (mark := Mark.read(job.admin_comment)) and mark.time_min == limit_min:
+                limit_min = mark.limit_min or limit_min  # A limit that Slurm cut is not the user's request.
             if limit_min and job.start_time and job.end_time and job.state in FINAL_STATES:
                 events.append(slurm_jobs.end(job, limit_min))
         self._core.site.report_many(events)

@@ -1,103 +1,117 @@
-"""Following Slurm's queue: check the mode, learn from the jobs, and bring the waiting ones in line.
+"""Following Slurm's queue: check the mode, learn from the jobs, and bring them in line, within the budget.
 
 Ends come from sacct in a thread of their own, so that a slow database never delays a safety check.
 """
 
 import logging
-import re
+import threading
 import time
-from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
-from itertools import islice, takewhile
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
 
+from coralq_common.errors import CoralQError
 from coralq_daemon import metrics
 from coralq_daemon.core import Core
 from coralq_daemon.logs import log
-from coralq_daemon.scheduler import editor, slurm_jobs, updates
-from coralq_daemon.scheduler.marks import Mark
+from coralq_daemon.scheduler import slurm_jobs
+from coralq_daemon.scheduler.budget import Budget, Cancelled
+from coralq_daemon.scheduler.editor import Editor, Outcome
 from coralq_daemon.scheduler.modes import Cluster, Policy, why_unsafe
+from coralq_daemon.scheduler.queued_job import QueuedJob
+from coralq_daemon.scheduler.records import Records
 from coralq_daemon.scheduler.slurm_accounting import AccountingFollower
-from coralq_daemon.scheduler.slurm_jobs import FINAL_STATES, WAITING_STATES
+from coralq_daemon.scheduler.slurm_events import QueueReporter
+from coralq_daemon.scheduler.slurm_queue import SlurmQueue
+from coralq_daemon.scheduler.updates import Goal, Need, was_cut
+from coralq_daemon.scheduler.withdrawal import withdraw, withdrawal_budget
+from coralq_daemon.settings import DUMPS_PER_PASS, Settings
 from coralq_daemon.tasks import repeating
 from coralq_daemon.wire import read_job
-from coralq_proto.v1 import runtime_pb2 as pb
-from coralq_slurm import Job, RPCError
-from coralq_slurm.jobs import load_briefly
+from coralq_slurm import Job, RPCError, controller
+from coralq_workloads.estimator import Estimate
 
-_GRACE_S = 600  # How long after a job leaves the queue its end may take to appear in sacct.
-_RETRY_S = 300  # How long a job that refused an update is left alone.
+_RETRY_INTERVALS = 20  # How long a job that refused an update is left alone, unless it is in danger.
 _LONGEST_EDITING_S = 10  # The configuration is checked again after this much writing.
 _WITHDRAWAL_AT_STOP_S = 30
-_SLURM_ID = re.compile(r"\d+([_+]\d+)?")
-
-_Marked = list[tuple[Job, Mark | None]]
-_Planned = tuple[Job, updates.Update]
+_CUT_SHOWN_S = 86400  # How long a cut limit stays a problem.
 
 
 @contextmanager
 def following_slurm(core: Core) -> Iterator[None]:
-    queue, interval_s = QueueFollower(core), core.settings.follow.interval
+    follower, interval_s = QueueFollower(core), core.settings.follow.interval
     try:
         with (
-            repeating("queue follower", queue.one_pass, interval_s, core.problems, core.control.wake),
+            repeating("queue follower", follower.one_pass, interval_s, core.problems, core.control.wake),
             repeating("accounting follower", AccountingFollower(core).one_pass, interval_s, core.problems),
         ):
             try:
                 yield
             finally:
+                follower.budget.cancel.set()
                 core.control.pause()
     finally:
         if core.settings.mode == "soft-limit":
-            _withdraw_at_stop()
+            _withdraw_at_stop(core.settings)
 
 
-def _withdraw_at_stop() -> None:
+def _withdraw_at_stop(settings: Settings) -> None:
     """With the daemon gone, nothing would notice a change that makes the soft limits unsafe."""
-    in_time = editor.until(_WITHDRAWAL_AT_STOP_S)
-    writer = editor.Editor(in_time)
+    budget, records = withdrawal_budget(settings.follow), Records(settings.state)
+    timer = threading.Timer(_WITHDRAWAL_AT_STOP_S, budget.cancel.set)
+    timer.start()
     try:
-        editor.undo(writer, only_soft_limits=True)
-    except RPCError as error:
-        writer.failures[0] = error.msg
-    if writer.failures or not in_time():
-        log("soft_limits_left", "Some jobs keep their soft limits. Run `coralq undo`.", logging.ERROR)
-
-
-def _stage(job: Job) -> str:
-    return "waiting" if job.state in WAITING_STATES else "ended" if job.state in FINAL_STATES else "running"
+        is_whole = not withdraw(budget, records, only_soft_limits=True).failed and not records.damage
+    except (Cancelled, CoralQError, RPCError):
+        is_whole = False
+    finally:
+        timer.cancel()
+    if not is_whole:
+        log("soft_limits_left", "Some jobs may keep their soft limits. Run `coralq undo`.", logging.ERROR)
 
 
 class QueueFollower:
     def __init__(self, core: Core) -> None:
         self._core, self._control = core, core.control
-        self._told: dict[str, tuple[int, str]] = {}  # Each job's submission time, and its last event.
-        self._missing_since: dict[str, float] = {}
-        self._refused: dict[int, tuple[float, str]] = {}
-        self._last_pass_s = time.time()
+        settings, follow = core.settings, core.settings.follow
+        self.budget = Budget(follow.dumps_per_interval, follow.updates_per_pass, follow.interval)
+        self._queue, self._records = SlurmQueue(self.budget), Records(settings.state, settings.admin_comment)
+        self._editor = Editor(
+            self._queue,
+            self._records,
+            _RETRY_INTERVALS * follow.interval,
+            lambda: not self._control.paused,
+            self._control.changing_job,
+        )
+        self._reporter = QueueReporter(core, self._records)
+        self._cut: dict[
+            str, tuple[float, bool]
+        ] = {}  # When each job was found cut, and whether it was killed.
+        core.problems.set("record of changes", self._records.damage)
 
     def one_pass(self) -> None:
-        policy, failure = self._check_cluster()
-        now_s, jobs = time.time(), load_briefly()
-        self._control.followed_at = time.monotonic()
-        marked = [(job, Mark.read(job.admin_comment)) for job in jobs if job.state not in FINAL_STATES]
-        writer = editor.Editor(lambda: not self._control.paused, self._control.changing_job)
-        try:
-            withdrawals = editor.soft_limit_withdrawals(self._endangered(marked, policy), policy.cluster)
-            if failure:
-                # No danger is confirmed, and the controller may be overloaded: do not flood it.
-                writer.write(self._a_pass_of(withdrawals))
-                raise failure
-            writer.write(withdrawals)
-            try:
-                self._learn(jobs, policy.cluster, now_s)
-            finally:  # A full disk stops learning, and nothing else.
-                self._advise(marked, policy, writer)
-        finally:
-            self._account_for(writer)
+        with suppress(Cancelled):
+            # A pass that the hook brings forward waits until it could also restore and withdraw.
+            self.budget.dumps.wait_for(DUMPS_PER_PASS)
+            self.budget.updates.wait_for(self.budget.updates.most // 2)
+            self._follow()
 
-    def _a_pass_of(self, plan: Iterable[_Planned]) -> Iterator[_Planned]:
-        in_time = editor.until(_LONGEST_EDITING_S)
-        return takewhile(lambda _: in_time(), islice(plan, self._core.settings.follow.updates_per_pass))
+    def _follow(self) -> None:
+        policy, failure = self._check_cluster()
+        now_s, jobs = time.time(), self._queue.jobs()
+        self._control.followed_at = time.monotonic()
+        self._records.follow(jobs)
+        goal = Goal(policy, now_s, self._estimate, only_soft_limits=failure is not None)
+        needs = self._editor.needs(jobs, goal)
+        if failure or (needs and needs[0][0] <= Need.WITHDRAW):
+            self._edit(jobs, needs, goal)
+            if failure:
+                raise failure
+            self._reporter.report(jobs, policy.cluster, now_s)
+            return
+        try:
+            self._reporter.report(jobs, policy.cluster, now_s)
+        finally:  # A full disk stops learning, and nothing else.
+            self._edit(jobs, needs, goal)
 
     def _check_cluster(self) -> tuple[Policy, RPCError | None]:
         settings = self._core.settings
@@ -111,105 +125,55 @@ class QueueFollower:
         self._core.problems.set("list of partitions", problem if unknown else None)
         reason = why_unsafe(settings.mode, settings.window, cluster)
         if not reason and settings.mode == "soft-limit" and self._control.policy.mode == "advisory":
-            reason = slurm_jobs.why_no_json()
+            reason = self._queue.why_no_json()
         return self._control.adopt(cluster, reason), None
 
-    def _endangered(self, marked: _Marked, policy: Policy) -> list[Job]:
-        """The jobs that must not have a soft limit. One that is running keeps it, while the mode lasts."""
-        now_s, mode_lost = time.time(), policy.mode != "soft-limit" and bool(policy.cluster.config)
-        return [
-            job
-            for job, mark in marked
-            if mark
-            and mark.time_min is not None
-            and (job.state in WAITING_STATES or mode_lost)
-            and updates.hazard(job, mark, policy, now_s)
-        ]
-
-    def _learn(self, jobs: list[Job], cluster: Cluster, now_s: float) -> None:
-        told, never_ran = {}, set()
-        events: list[pb.Event] = []
-        for job in jobs:
-            if not job.time_limit or not job.submit_time:
-                continue
-            stage = _stage(job)
-            for job_id in slurm_jobs.ids_of(job):
-                told[job_id] = (job.submit_time, stage)
-                if stage == "ended" and not slurm_jobs.has_run(job):
-                    never_ran.add(job_id)
-                elif self._told.get(job_id) != told[job_id]:
-                    events += self._events(job, job_id, stage, cluster)
-        # In order of time, so that no estimate at a submission knows of what came after it.
-        events.sort(key=lambda event: (event.time_s, event.kind))
-        self._core.site.report_many(events)
-        self._told, self._last_pass_s = told, now_s
-        self._forget_vanished(never_ran, now_s)
-
-    def _events(self, job: Job, job_id: str, stage: str, cluster: Cluster) -> Iterator[pb.Event]:
-        """A job that started long before it was first seen gets no estimate, and so is not scored."""
-        recent = (job.submit_time or 0) >= self._last_pass_s - 1
-        if stage == "waiting" or recent:
-            yield slurm_jobs.submission(job, job_id)
-        if stage == "running" or (stage == "ended" and recent):
-            yield slurm_jobs.start(job, job_id)
-        if stage == "ended" and not cluster.has_accounting:
-            yield slurm_jobs.end(job, job.time_limit or 0)
-
-    def _forget_vanished(self, never_ran: set[str], now_s: float) -> None:
-        """Drop the active jobs whose end will not come. The store names them, so a restart loses none."""
-
-        def is_lost(job_id: str, missing_since_s: float) -> bool:
-            # Once cancelled, an array's waiting tasks may show as one job with the array's id.
-            shown_as = job_id if job_id in self._told else job_id.partition("_")[0]
-            return shown_as in never_ran or now_s - missing_since_s > _GRACE_S
-
-        live = {job_id for job_id, (_, stage) in self._told.items() if stage != "ended"}
-        missing = filter(_SLURM_ID.fullmatch, set(self._core.site.active_ids()) - live)
-        self._missing_since = {job_id: self._missing_since.get(job_id, now_s) for job_id in missing}
-        lost = [job_id for job_id, since_s in self._missing_since.items() if is_lost(job_id, since_s)]
-        self._core.site.report([], forget=lost)
-
-    def _advise(self, marked: _Marked, policy: Policy, writer: editor.Editor) -> None:
-        now_s = time.time()
-        stale = [
-            (job, mark)
-            for job, mark in marked
-            if job.state == "PENDING"
-            and job.id not in self._refused
-            and updates.is_stale(job, mark, policy, now_s)
-        ]
-        if not stale or self._control.paused:
-            return
-        has_factors = policy.mode == "priority" or any(mark and mark.factor is not None for _, mark in stale)
-        factors = editor.site_factors() if has_factors else {}
-        # A job whose site factor is hidden waits, and must not use up the pass of those after it.
-        stale.sort(
-            key=lambda pair: (pair[0].id not in factors and pair[1] is not None, -(pair[0].priority or 0))
-        )
-        chosen = [job for job, _ in islice(stale, self._core.settings.follow.updates_per_pass)]
-        has_limits = policy.mode == "soft-limit" or any(mark and mark.time_min for _, mark in stale)
-        plan = (
-            (job, self._update(job, factors.get(job.id), policy))
-            for job in (editor.in_full(chosen) if has_limits else chosen)
-            if job.state == "PENDING"
-        )
-        writer.write(self._a_pass_of(plan))
-
-    def _update(self, job: Job, site_factor: int | None, policy: Policy) -> updates.Update:
-        if job.time_limit is None:
-            return updates.withdraw(job, site_factor)
-        described = slurm_jobs.describe(job, job.time_limit)
+    def _estimate(self, job: QueuedJob) -> Estimate:
+        described = slurm_jobs.describe(job, job.time_limit or 0)
         described.ClearField("submit_s")  # It is estimated now, from what is known now.
-        estimate = self._core.site.estimate(read_job(described))
-        return updates.advise(job, estimate, site_factor, policy, time.time())
+        return self._core.site.estimate(read_job(described))
 
-    def _account_for(self, writer: editor.Editor) -> None:
-        metrics.JOB_UPDATES.labels("done").inc(len(writer.changed))
-        metrics.JOB_UPDATES.labels("failed").inc(len(writer.failures))
-        now = time.monotonic()
-        self._refused = {job_id: why for job_id, why in self._refused.items() if now - why[0] < _RETRY_S}
-        self._refused |= {job_id: (now, reason) for job_id, reason in writer.failures.items()}
-        problem = None
-        for _, reason in islice(self._refused.values(), 1):
-            problem = f"Slurm refuses to update some jobs. Run the daemon as SlurmUser. {reason}"
+    def _edit(self, jobs: Sequence[QueuedJob], needs: Sequence[tuple[Need, QueuedJob]], goal: Goal) -> None:
+        outcome = Outcome()
+        try:
+            if not self._control.paused:
+                self._editor.edit(needs, goal, outcome, _LONGEST_EDITING_S)
+        finally:
+            self._control.soft_limits = self._records.soft_limits()
+            metrics.JOB_UPDATES.labels("done").inc(len(outcome.changed))
+            metrics.JOB_UPDATES.labels("failed").inc(len(outcome.refused))
+            metrics.JOBS_TO_UPDATE.set(len(needs) - len(outcome.changed))
+            self._report_refusals(outcome)
+            self._report_cuts(outcome.restored, [job for job in jobs if self._was_killed(job, goal.policy)])
+
+    def _report_refusals(self, outcome: Outcome) -> None:
+        """That one job cannot be advised, as a scrontab job never can, is nothing for the site to mend."""
+        refused, problem = self._editor.refused.values(), None
+        if denied := next((refusal for refusal in refused if refusal.cause == "permission"), None):
+            problem = f"Slurm refuses to update jobs. Run the daemon as SlurmUser. {denied.message}"
+        elif unsafe := next((refusal for refusal in refused if refusal.need <= Need.WITHDRAW), None):
+            problem = f"Job {unsafe.job_id} has a soft limit that may harm it, or has done. {unsafe.message}"
+        elif outcome.refused:
+            first = next(iter(outcome.refused.values()))
+            log("updates_refused", f"Jobs left as they are: {len(outcome.refused):,}. {first.message}")
         self._core.problems.set("job updates", problem)
+
+    def _was_killed(self, job: Job, policy: Policy) -> bool:
+        mark = self._records.mark_of(job) if job.state == "TIMEOUT" else None
+        return mark is not None and was_cut(job, mark, policy.cluster)
+
+    def _report_cuts(self, restored: Sequence[str], killed: Sequence[Job]) -> None:
+        now = time.monotonic()
+        metrics.LIMITS_RESTORED.inc(len(restored))
+        self._cut |= dict.fromkeys(restored, (now, False))
+        self._cut |= dict.fromkeys(map(controller.full_id, killed), (now, True))
+        self._cut = {name: cut for name, cut in self._cut.items() if now - cut[0] < _CUT_SHOWN_S}
+        fates = []
+        for is_killed, fate in ((True, "Killed at that limit"), (False, "Restored")):
+            if names := [name for name, cut in self._cut.items() if cut[1] == is_killed]:
+                fates.append(f"{fate}: {slurm_jobs.some_of(names)}.")
+        problem = (
+            f"Slurm has cut time limits for CoralQ's soft limits. {' '.join(fates)} Unless the cause is "
+            "known, leave soft-limit mode. This is shown for a day, or until the daemon restarts."
+        )
+        self._core.problems.set("time limits", problem if fates else None)

@@ -1,13 +1,15 @@
 """Slurm's jobs and configuration in the daemon's terms."""
 
-from collections.abc import Iterator
+import re
+from collections.abc import Iterator, Sequence
+from functools import lru_cache
 from itertools import islice
 
 from coralq_daemon.scheduler.modes import Cluster
+from coralq_daemon.scheduler.queued_job import QueuedJob
 from coralq_proto.messages import STATES
 from coralq_proto.v1 import runtime_pb2 as pb
-from coralq_slurm import Job, Partitions, Reservations, RPCError, controller, db
-from coralq_slurm.jobs import load_fully
+from coralq_slurm import Job, Partitions, Reservations, controller, db, values
 
 FINAL_STATES = {
     "COMPLETED": "completed",
@@ -23,6 +25,9 @@ FINAL_STATES = {
 WAITING_STATES = frozenset({"PENDING", "REQUEUED", "REQUEUE_HOLD", "SPECIAL_EXIT", "RESV_DEL_HOLD"})
 _TRACKED_TASKS = 256  # Of an array's waiting tasks. The others are learned as they move up.
 _LONGEST_TEXT = 1024
+_LARGEST_COUNT = 2**31 - 1
+_NAMED_JOBS = 5
+_GPUS = re.compile(r"(?:gres[:/])?gpu(?::([^:=]+))??(?:[:=](\d{1,18}))?", re.ASCII)
 
 
 def load_cluster(with_reservations: bool = True) -> Cluster:
@@ -38,27 +43,56 @@ def load_cluster(with_reservations: bool = True) -> Cluster:
     return Cluster(config, partitions, reserved)
 
 
-def why_no_json() -> str | None:
-    """Only squeue's JSON shows whether a job has a `time_min` of its own."""
-    try:
-        load_fully("--user=root")
-    except RPCError as error:
-        return f"Soft limits need `squeue --json`, so install Slurm's JSON plugins. {error}"
-    return None
+def some_of(job_ids: Sequence[str]) -> str:
+    """Name a few jobs in a message."""
+    named = ", ".join(job_id[:40] for job_id in job_ids[:_NAMED_JOBS])
+    more = f" and {len(job_ids) - _NAMED_JOBS:,} more" * (len(job_ids) > _NAMED_JOBS)
+    return f"job{'s' * (len(job_ids) > 1)} {named}{more}"
 
 
-def describe(job: Job | db.Job, limit_min: int, job_id: str = "") -> pb.Job:
-    asked = job.requested_cpus if isinstance(job, db.Job) else None
+def describe(job: QueuedJob | db.Job, limit_min: int, job_id: str = "") -> pb.Job:
+    if isinstance(job, db.Job):
+        cpus, constraints = job.requested_cpus or job.cpus, job.constraints or ""
+        gpus, gpu_type = _gpus_in(job.requested_tres)
+    else:
+        cpus, constraints = job.cpus, ",".join(job.constraints)
+        gpus, gpu_type = _gpus_of(job)
     return pb.Job(
         job_id=job_id,
         user=job.user_name or str(job.user_id),
         request_s=min(limit_min, 3650 * 1440) * 60,
-        processors=asked or job.cpus or 1,
+        processors=min(cpus or 1, _LARGEST_COUNT),
         submit_s=job.submit_time,
         name=(job.name or "")[:_LONGEST_TEXT],
         account=job.account or "",
         queue=(job.partition or "")[:_LONGEST_TEXT],
+        nodes=min(job.num_nodes or 0, _LARGEST_COUNT),
+        cpus=min(cpus or 0, _LARGEST_COUNT),
+        memory_mib=job.memory or 0,
+        gpus=min(gpus, _LARGEST_COUNT),
+        gpu_type=gpu_type[:_LONGEST_TEXT],
+        constraints=constraints[:_LONGEST_TEXT],
+        qos=job.qos or "",
+        reservation=(job.reservation or "")[:_LONGEST_TEXT],
+        comment=(job.comment or "")[:_LONGEST_TEXT],
+        array_id=str(job.array_id or ""),
+        priority=job.priority or 0,
     )
+
+
+def _gpus_of(job: QueuedJob) -> tuple[int, str]:
+    """A job's TRES hold GPUs, and their types, only where AccountingStorageTRES names them."""
+    (tracked, kind), (in_job, job_kind) = _gpus_in(job.tres), _gpus_in(job.tres_per_job)
+    in_node, node_kind = _gpus_in(job.tres_per_node)
+    return tracked or in_job or in_node * (job.num_nodes or 1), job_kind or node_kind or kind
+
+
+@lru_cache(maxsize=4096)
+def _gpus_in(tres: str | None) -> tuple[int, str]:
+    """The count and the type in `gres/gpu=2,gres/gpu:a100=2`, `gres:gpu:a100:2` or `gres/gpu`."""
+    found = [(int(m[2] or 1), m[1] or "") for item in values.words(tres) if (m := _GPUS.fullmatch(item))]
+    total = sum(count for count, kind in found if not kind) or sum(count for count, _ in found)
+    return total, next((kind for _, kind in found if kind), "")
 
 
 def ids_of(job: Job) -> Iterator[str]:
@@ -74,17 +108,17 @@ def has_run(job: Job) -> bool:
     return job.state not in WAITING_STATES and bool(job.allocated_nodes or job.run_time)
 
 
-def submission(job: Job, job_id: str) -> pb.Event:
+def submission(job: QueuedJob, job_id: str) -> pb.Event:
     described = describe(job, job.time_limit or 0, job_id)
     return pb.Event(kind=pb.Event.SUBMITTED, job=described, time_s=job.submit_time)
 
 
-def start(job: Job, job_id: str) -> pb.Event:
+def start(job: QueuedJob, job_id: str) -> pb.Event:
     described = describe(job, job.time_limit or 0, job_id)
     return pb.Event(kind=pb.Event.STARTED, job=described, time_s=job.start_time)
 
 
-def end(job: Job | db.Job, limit_min: int) -> pb.Event:
+def end(job: QueuedJob | db.Job, limit_min: int) -> pb.Event:
     if isinstance(job, db.Job):
         ran, runtime_s = job.start_time is not None, job.elapsed_time
     else:

@@ -1,91 +1,184 @@
 """Deciding what to write to one Slurm job. Nothing here calls Slurm.
 
-An update is a dict of `JobSubmitDescription`'s attributes. It carries the new mark with the values that the
-mark describes, so both reach the controller in one message. No update lowers a time limit.
+An update is not atomic. Slurm writes the comment, the limit and `time_min`; then a check of the partition may
+fail; the site factor comes last. It ignores `time_min`, silently, once the job has started. So a value is
+recorded no later than it is written, and its record goes only once the value is known to be gone. Whichever
+part of a change takes effect, the mark covers all that is CoralQ's. No change lowers a time limit.
 """
 
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from enum import IntEnum
 from typing import Any
 
-from coralq_daemon.scheduler.marks import Mark, with_mark
-from coralq_daemon.scheduler.modes import Policy, soft_limit_minutes
+from coralq_daemon.scheduler.marks import Mark
+from coralq_daemon.scheduler.modes import Cluster, Policy, soft_limit_minutes
+from coralq_daemon.scheduler.queued_job import QueuedJob
+from coralq_daemon.scheduler.slurm_jobs import FINAL_STATES, WAITING_STATES
 from coralq_slurm import Job
 from coralq_workloads.estimator import Estimate
 
-Update = dict[str, Any]
-# Reasons to skip a job that only a closer look finds, and that last until its limit changes.
-_SETTLED = ("own-time-min", "no-gain")
+# Reasons to skip a job that squeue's columns show only at times, or never. They last until its limit changes.
+_SETTLED = ("own-time-min", "no-gain", "tres-minutes")
 
 
-def hazard(job: Job, mark: Mark, policy: Policy, now_s: float) -> str | None:
-    """Why the job may not have a soft limit, as far as squeue's columns show."""
-    if policy.mode_for(job.partition) != "soft-limit":
-        return "mode"
-    return policy.why_no_soft_limit(job, policy.asked_limit(job, mark.limit_min), now_s)
+class Need(IntEnum):
+    """What a job needs, the most urgent first."""
+
+    RESTORE = 0  # Slurm has cut its limit.
+    WITHDRAW = 1  # Its soft limit must go.
+    CONFIRM = 2  # Its soft limit may be gone, or the limit in its mark is out of date.
+    UNDO = 3
+    ADVISE = 4
+    MOVE = 5  # Its mark is right, but the settings keep marks elsewhere.
 
 
-def is_stale(job: Job, mark: Mark | None, policy: Policy, now_s: float) -> bool:
-    """Whether a waiting job differs from what the policy wants for it."""
-    if job.time_limit is None:
-        return mark is not None
-    if mark is None or mark.limit_min != policy.asked_limit(job, mark.limit_min):
-        return True
-    if (policy.mode_for(job.partition) == "priority") != (mark.factor is not None):
-        return True
-    reason = hazard(job, mark, policy, now_s)
-    if reason == "mode":
-        return mark.time_min is not None or mark.skipped is not None
-    if reason:
-        return mark.skipped != reason
-    return mark.time_min is None and mark.skipped not in _SETTLED
+@dataclass(frozen=True)
+class Change:
+    """`first` is written alone, and must succeed. Then the job gets `mark`, and `values` with it.
+
+    Both hold `JobSubmitDescription`'s attributes.
+    """
+
+    mark: Mark | None
+    values: Mapping[str, Any] = field(default_factory=dict)
+    first: Mapping[str, Any] = field(default_factory=dict)
 
 
-def advise(job: Job, estimate: Estimate, site_factor: int | None, policy: Policy, now_s: float) -> Update:
-    """Bring a waiting job in line with the policy. `site_factor` is its own, or None if that is hidden."""
-    old = Mark.read(job.admin_comment) or Mark()
-    update = withdraw(job, site_factor)
-    mark = Mark(round(estimate.estimate_s), round(estimate.upper_s), policy.asked_limit(job, old.limit_min))
-    mode = policy.mode_for(job.partition)
-    if mode == "priority":
-        base = update.get("site_factor", site_factor)
-        if base is not None:
-            mark = mark._replace(factor=policy.factor(estimate.rank_s, base), base=base)
-            update["site_factor"] = base + (mark.factor or 0)
-        elif old != Mark() and old.limit_min == mark.limit_min and old.time_min is None:
-            return {}  # Its site factor cannot be read yet, and it has its estimate.
-    elif mode == "soft-limit":
-        minutes = soft_limit_minutes(estimate.upper_s, job.time_limit or 0)
-        reason = hazard(job, old, policy, now_s)
-        if not reason and job.time_limit_min not in (None, old.time_min):
-            reason = "own-time-min"
-        elif not reason and not minutes:
-            reason = "no-gain"
-        mark = mark._replace(skipped=reason, time_min=None if reason else minutes)
-        if not reason:
-            update["time_limit_min"] = minutes
-    return update | {"admin_comment": with_mark(job.admin_comment, mark)}
+@dataclass(frozen=True)
+class Goal:
+    """What the jobs should be like. Without `estimate`, CoralQ's changes are to be undone."""
+
+    policy: Policy
+    now_s: float
+    estimate: Callable[[QueuedJob], Estimate] | None = None
+    only_soft_limits: bool = False
+
+    def need(self, job: QueuedJob, mark: Mark | None) -> Need | None:
+        """As far as squeue's columns show."""
+        if job.state in FINAL_STATES:
+            return None
+        if mark and mark.time_min is not None:
+            return self._need_of_soft_limit(job, mark)
+        if self.only_soft_limits or job.state not in WAITING_STATES:
+            return None
+        if not self._advises(job):
+            return None if mark is None else Need.UNDO
+        return Need.ADVISE if mark is None or self._is_stale(job, mark) else None
+
+    def reads_time_min(self, job: QueuedJob, mark: Mark | None) -> bool:
+        """Whether `change` needs the job in detail."""
+        if mark and mark.time_min is not None:
+            return True
+        return self._advises(job) and not self._hazard(job, mark or Mark())
+
+    def change(
+        self, job: QueuedJob, mark: Mark | None, site_factors: Callable[[], Mapping[int, int]]
+    ) -> Change | None:
+        """The next step towards the goal, or None while there is none to take."""
+        had_soft_limit = mark is not None and mark.time_min is not None
+        if mark and had_soft_limit:
+            change = _settle_soft_limit(job, mark, self.policy.cluster)
+            mark = change.mark
+            if self.only_soft_limits or job.state not in WAITING_STATES or (mark and mark.time_min):
+                return change
+        if self.only_soft_limits or job.state not in WAITING_STATES:
+            return None
+        old, advises = mark or Mark(), self._advises(job)
+        gets_factor = advises and self.policy.mode_for(job.partition) == "priority"
+        may_show = job.priority != 0 and (gets_factor or old.factor is not None)  # sprio omits held jobs.
+        shown = site_factors().get(job.id) if may_show else None
+        own = _own_factor(old, shown)
+        undo = {"site_factor": own} if own != shown and (old.factor or old.old_factor) else {}
+        if self.estimate is None or not advises:
+            return Change(None, first=undo)
+        limit_min = self.policy.asked_limit(job, old.limit_min)
+        has_advice = mark is not None and not had_soft_limit and old.limit_min == limit_min
+        if gets_factor and shown is None and (has_advice or old.factor is not None):
+            return None  # The site's own factor cannot be read, so the job's stays as it is.
+        estimate = self.estimate(job)
+        new = Mark(round(estimate.estimate_s), round(estimate.upper_s), limit_min, restored=old.restored)
+        if gets_factor and shown is not None and own is not None:
+            factor = self.policy.factor(estimate.rank_s, own)
+            old_factor = None if shown - own in (0, factor) else shown - own
+            new = new._replace(factor=factor, base=own, old_factor=old_factor)
+            return Change(new, {"site_factor": own + factor})
+        if self.policy.mode_for(job.partition) == "soft-limit":
+            minutes = soft_limit_minutes(estimate.upper_s, job.time_limit or 0)
+            reason = self._hazard(job, old) or ("own-time-min" if job.time_limit_min else None)
+            if reason or not minutes:
+                return Change(new._replace(skipped=reason or "no-gain"), first=undo)
+            return Change(new._replace(time_min=minutes), {"time_limit_min": minutes}, undo)
+        return Change(new, first=undo)
+
+    def _advises(self, job: Job) -> bool:
+        """Advice alone is a comment, so without comments such a job gets nothing."""
+        shown = self.policy.comments or self.policy.mode_for(job.partition) != "advisory"
+        return self.estimate is not None and job.time_limit is not None and shown
+
+    def _hazard(self, job: QueuedJob, mark: Mark) -> str | None:
+        if self.policy.mode_for(job.partition) != "soft-limit":
+            return "mode"
+        if mark.restored is not None:
+            return "was-cut"
+        return self.policy.why_no_soft_limit(job, self.policy.asked_limit(job, mark.limit_min), self.now_s)
+
+    def _need_of_soft_limit(self, job: QueuedJob, mark: Mark) -> Need | None:
+        if was_cut(job, mark, self.policy.cluster):
+            return Need.RESTORE
+        has_new_limit = job.time_limit != mark.limit_min
+        if job.state in WAITING_STATES and not mark.withdrawing:
+            is_too_long = (mark.time_min or 0) >= (job.time_limit or 0)
+            return Need.WITHDRAW if has_new_limit or is_too_long or self._hazard(job, mark) else None
+        # Without Slurm's configuration, a cut limit cannot be told from one that a person lowered.
+        return Need.CONFIRM if (mark.withdrawing or has_new_limit) and self.policy.cluster.config else None
+
+    def _is_stale(self, job: QueuedJob, mark: Mark) -> bool:
+        if mark.limit_min != self.policy.asked_limit(job, mark.limit_min):
+            return True
+        if (self.policy.mode_for(job.partition) == "priority") != (mark.factor is not None):
+            return True
+        reason = self._hazard(job, mark)
+        if reason == "mode":
+            return mark.skipped is not None
+        return mark.skipped != reason if reason else mark.skipped not in _SETTLED
 
 
-def withdraw(job: Job, site_factor: int | None) -> Update:
-    """Undo all that the job's mark records, except values that someone has changed since."""
-    mark = Mark.read(job.admin_comment) or Mark()
-    update: Update = {"admin_comment": with_mark(job.admin_comment, None)}
-    if mark.factor is not None and site_factor in (None, (mark.base or 0) + mark.factor):
-        update["site_factor"] = mark.base or 0
-    if mark.time_min is not None and job.time_limit_min == mark.time_min:
-        update["time_limit_min"] = 0
-    return update
+def was_cut(job: Job, mark: Mark, cluster: Cluster) -> bool:
+    """Whether the job's limit looks as it would had Slurm lowered it for CoralQ's `time_min`.
+
+    With soft limits, backfill can only leave `time_min` itself behind. Without them, it starts a job with any
+    limit from there up. Both happen before or at the start, so a run that was restored is not cut again.
+    """
+    if not (mark.time_min and job.time_limit and mark.time_min <= job.time_limit < (mark.limit_min or 0)):
+        return False
+    if mark.restored and mark.restored == _run_of(job):
+        return False
+    has_started = job.state not in WAITING_STATES or bool(job.requeue_count)
+    return job.time_limit == mark.time_min or (has_started and cluster.lacks_soft_limits)
 
 
-def withdraw_soft_limit(job: Job, restore_limit: bool) -> Update:
-    """Undo the soft limit alone. With `restore_limit`, also give back any time that Slurm cut for it."""
-    mark = Mark.read(job.admin_comment) or Mark()
-    update: Update = {"admin_comment": with_mark(job.admin_comment, mark._replace(time_min=None))}
-    if mark.time_min is not None and job.time_limit_min == mark.time_min:
-        update["time_limit_min"] = 0
-        if restore_limit and was_cut(job, mark):
-            update["time_limit"] = mark.limit_min
-    return update
+def _run_of(job: Job) -> int:
+    """Count a job's runs from 1. It is 0 while the job waits."""
+    return 0 if job.state in WAITING_STATES else (job.requeue_count or 0) + 1
 
 
-def was_cut(job: Job, mark: Mark) -> bool:
-    return job.state != "PENDING" and job.time_limit is not None and job.time_limit < (mark.limit_min or 0)
+def _settle_soft_limit(job: Job, mark: Mark, cluster: Cluster) -> Change:
+    """Give back what Slurm cut, and take `time_min` off a job that waits. `job` must be in detail."""
+    is_waiting, lives = job.state in WAITING_STATES, job.time_limit_min == mark.time_min
+    removal = {"time_limit_min": 0} if is_waiting and lives else {}
+    withdrawing = 1 if removal else None
+    # If `time_min` went before CoralQ withdrew it, a person changed the job.
+    if was_cut(job, mark, cluster) and (lives or mark.withdrawing):
+        restored = mark._replace(restored=_run_of(job), withdrawing=1 if is_waiting else None)
+        return Change(restored, first={"time_limit": mark.limit_min, **removal})
+    if cluster.config:
+        mark = mark._replace(limit_min=job.time_limit)
+    return Change(mark._replace(time_min=mark.time_min if lives else None, withdrawing=withdrawing), removal)
+
+
+def _own_factor(mark: Mark, shown: int | None) -> int | None:
+    """The site's own part of a site factor. One that someone has changed since the mark is all the site's."""
+    base = mark.base or 0
+    is_ours = mark.factor is not None and (shown is None or shown - base in (mark.factor, mark.old_factor))
+    return base if is_ours else shown

@@ -1,0 +1,33 @@
+"""A job as the follower reads it from squeue."""
+
+from dataclasses import dataclass
+
+from coralq_slurm import Job, job_formats, values
+from coralq_slurm.commands import new_delimiter, run, split_columns
+
+_COLUMNS = [*dict.fromkeys([*job_formats.COLUMNS, "Feature", "Prefer", "tres-per-job", "tres-per-node"])]
+
+
+@dataclass(repr=False)
+class QueuedJob(Job):
+    """`time_limit_min` is known only once `SlurmQueue.in_detail` has read the job."""
+
+    prefer: str | None = None
+    tres: str | None = None  # Requested while it waits, and then allocated.
+    tres_per_job: str | None = None
+    tres_per_node: str | None = None
+
+
+def load_jobs(*filters: str) -> list[QueuedJob]:
+    """Read squeue's columns, which are a twentieth of the size of its JSON."""
+    delimiter = new_delimiter()
+    layout = ",".join(f"{column}:{delimiter}" for column in _COLUMNS)
+    output = run("squeue", "--all", "--states=all", "--noheader", f"--Format={layout}", *filters)
+    table = split_columns(output, delimiter, _COLUMNS)
+    jobs = [QueuedJob(**fields) for fields in job_formats.from_columns(table)]
+    for row, job in enumerate(jobs):
+        job.constraints = values.words(table["Feature"][row])
+        job.prefer, job.tres = values.text(table["Prefer"][row]), values.text(table["tres-alloc"][row])
+        job.tres_per_job = values.text(table["tres-per-job"][row])
+        job.tres_per_node = values.text(table["tres-per-node"][row])
+    return jobs
