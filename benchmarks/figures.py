@@ -21,6 +21,7 @@ SCRIPTS = (
     "read_logs.py",
     "daemon_calls.py",
     "daemon_history.py",
+    "store_upkeep.py",
     "hook_sbatch.py",
     "testbed.py built-in",
     "testbed.py facebook",
