@@ -1,5 +1,7 @@
 from .engine import Engine as Engine
 from .jitter import jittered as jittered
+from .modes import MODES as MODES
+from .modes import SiteFactor as SiteFactor
 from .overrun import OVERRUN_RULES as OVERRUN_RULES
 from .policies import POLICIES as POLICIES
 from .schedule import Metrics as Metrics
@@ -9,3 +11,5 @@ from .seam import ActiveJob as ActiveJob
 from .seam import Scheduler as Scheduler
 from .seam import SchedulerState as SchedulerState
 from .simulator import replay as replay
+from .slurm.inference import Inference as Inference
+from .slurm.inference import infer as infer

@@ -3,8 +3,10 @@
 from collections.abc import Callable
 from inspect import getmembers, isfunction
 from pathlib import Path
-from typing import Any, TypeVar
+from types import ModuleType
+from typing import Any, TypeVar, cast
 
+from numba import njit
 from numba.extending import register_jitable
 
 from coralq_backfill_sim import modes, overrun
@@ -14,12 +16,25 @@ from coralq_workloads import timeline
 _Function = TypeVar("_Function", bound=Callable[..., Any])
 _SHARED = (modes, overrun)
 
+
+def share_with_kernels(module: ModuleType) -> None:
+    """Let kernels call a module's plain functions."""
+    for _, function in getmembers(module, isfunction):
+        if function.__module__ == module.__name__:
+            register_jitable(error_model="numpy", forceinline=True)(function)
+
+
 for _module in _SHARED:
-    for _, _function in getmembers(_module, isfunction):
-        if _function.__module__ == _module.__name__:
-            register_jitable(error_model="numpy", forceinline=True)(_function)
+    share_with_kernels(_module)
 
 
-def entry_kernel(function: _Function, *also: Path) -> _Function:
+def entry_kernel(function: _Function, also: tuple[Path, ...] = ()) -> _Function:
     """An entry kernel whose cache also watches the shared arithmetic, and the timeline's constants."""
-    return compiling.entry_kernel(function, (*(Path(str(m.__file__)) for m in (*_SHARED, timeline)), *also))
+    watched = [Path(str(module.__file__)) for module in (*_SHARED, timeline)]
+    return compiling.entry_kernel(function, (*watched, *also))
+
+
+def large_kernel(function: _Function) -> _Function:
+    """An inner kernel that is called rather than inlined, which keeps compiling short."""
+    options = {"_nrt": False, "no_cpython_wrapper": True, "no_cfunc_wrapper": True}
+    return cast(_Function, njit(function, error_model="numpy", **options))

@@ -228,9 +228,7 @@ class Engine:
     def _decisions(self) -> Iterable[ActiveJob]:
         decisions: object = self._scheduler.schedule(self)
         if not isinstance(decisions, Iterable):
-            raise CoralQError(
-                f"{self._name}.schedule returned {decisions!r}. Return the jobs to start."
-            )
+            raise CoralQError(f"{self._name}.schedule returned {decisions!r}. Return the jobs to start.")
         return decisions
 
     def _require(self, job: object, among: dict[int, ActiveJob], deed: str, state: str) -> None:

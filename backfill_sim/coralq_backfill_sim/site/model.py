@@ -105,6 +105,26 @@ class Reservation:
 
 
 @dataclass(frozen=True)
+class Outage:
+    """A time when part of the machine took no new jobs."""
+
+    start_s: float  # Unix time.
+    end_s: float
+    share: float
+    foreseen: bool = False  # Whether the scheduler drained the machine for it, as for maintenance.
+
+
+@dataclass(frozen=True)
+class UserCap:
+    """The most that a user ran at once. It holds for their jobs that were submitted from `since_s` on."""
+
+    user: str
+    jobs: int
+    processors: int
+    since_s: float = 0.0  # Unix time.
+
+
+@dataclass(frozen=True)
 class Priority:
     multifactor: bool = True  # Otherwise jobs rank by arrival.
     weight_age: float = 0.0
@@ -177,6 +197,8 @@ class Site:
     qos: tuple[Qos, ...] = ()
     associations: tuple[Association, ...] = ()  # In sshare's order, which Fair Tree breaks ties by.
     reservations: tuple[Reservation, ...] = ()
+    outages: tuple[Outage, ...] = ()  # No file holds these two. They are inferred from a log.
+    user_caps: tuple[UserCap, ...] = ()
     priority: Priority = Priority()
     scheduler: SchedulerParameters = SchedulerParameters()
     preemption: Preemption = Preemption()
