@@ -22,7 +22,7 @@ from coralq_cli.private_daemon import private_daemon
 from coralq_proto import Client, Job, ReplayScope
 from coralq_proto.messages import EventLike
 
-TURNS, USERS, JOBS_EACH, BULK = 30, 60, 500, 1000
+TURNS, USERS, JOBS_EACH, BULK = 16, 32, 500, 1000
 CALLS_A_TURN = {
     "`Estimate`": 100,
     "`Estimate`, a user's first after a start": 1,
