@@ -1,6 +1,6 @@
 """Reading a TOML file of settings, however an editor saved it."""
 
-import codecs
+import json
 import re
 import tomllib
 from pathlib import Path
@@ -13,8 +13,7 @@ def read_toml(path: Path, version: int, if_unreadable: str = "Check the path.") 
     """`version` is the format that the caller reads. A file that names none has that one."""
     try:
         content = path.read_bytes()
-        wide = content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
-        table = tomllib.loads(re.sub(r"\r\n?", "\n", content.decode("utf-16" if wide else "utf-8-sig")))
+        table = tomllib.loads(re.sub(r"\r\n?", "\n", content.decode(json.detect_encoding(content))))
     except OSError as error:
         raise CoralQError(f"{path}: cannot read it: {error.strerror}. {if_unreadable}") from error
     except UnicodeDecodeError as error:

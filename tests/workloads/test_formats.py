@@ -99,7 +99,7 @@ def test_json_of_each_slurm(tmp_path, version):
     assert_jobs(read(tmp_path, sacct_json(version=version)))
 
 
-@pytest.mark.parametrize("block_bytes", [37, 1 << 20])
+@pytest.mark.parametrize("block_size", [37, 1 << 20])
 @pytest.mark.parametrize(
     "content",
     [
@@ -110,8 +110,8 @@ def test_json_of_each_slurm(tmp_path, version):
     ],
     ids=["one line", "a list", "a job a line", "two exports"],
 )
-def test_json_in_other_shapes(tmp_path, monkeypatch, content, block_bytes):
-    monkeypatch.setattr(text, "BLOCK_BYTES", block_bytes)
+def test_json_in_other_shapes(tmp_path, monkeypatch, content, block_size):
+    monkeypatch.setattr(text, "BLOCK_CHARACTERS", block_size)
     assert_jobs(read(tmp_path, content))
 
 

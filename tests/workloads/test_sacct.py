@@ -306,11 +306,11 @@ def test_lists_in_a_comma_separated_export(tmp_path):
     assert log.jobs[["user", "processors"]].to_numpy().tolist() == [[job[1], 2] for job in JOBS]
 
 
-@pytest.mark.parametrize("block_bytes", [170, 211, 333, 1 << 20])
+@pytest.mark.parametrize("block_size", [170, 211, 333, 1 << 20])
 @pytest.mark.parametrize("end", ["", "|"])
 @pytest.mark.parametrize("last", [True, False])
-def test_a_submit_line_of_several_lines(tmp_path, monkeypatch, last, end, block_bytes):
-    monkeypatch.setattr(text, "BLOCK_BYTES", block_bytes)
+def test_a_submit_line_of_several_lines(tmp_path, monkeypatch, last, end, block_size):
+    monkeypatch.setattr(text, "BLOCK_CHARACTERS", block_size)
     line = {"SubmitLine": 'sbatch --wrap echo "1\n\ncat a | sort\ndone 2'}
     rows = [row | line if last else {"JobID": "", "User": ""} | line | row for row in ROWS]
     rows[0]["SubmitLine"] = "sbatch run.sh"

@@ -167,7 +167,7 @@ def test_day_or_month_first_is_asked_and_not_guessed(tmp_path):
 
 
 def test_a_later_block_settles_the_order(tmp_path, monkeypatch):
-    monkeypatch.setattr(text, "BLOCK_BYTES", 200)
+    monkeypatch.setattr(text, "BLOCK_CHARACTERS", 200)
     monkeypatch.setattr("coralq_workloads.readers.rows.BATCH_ROWS", 2)
     jobs = [(number, "ann", "cpu", (number - 12) * 86400, *JOBS[0][4:]) for number in range(1, 14)]
     content = with_dates(
@@ -194,10 +194,10 @@ def test_a_decimal_mark_is_learned_or_asked(tmp_path):
     assert read(tmp_path, content + "0,5;2;6000;1\n").jobs["runtime_s"][0] == 1.5
 
 
-@pytest.mark.parametrize("block_bytes", [300, 1 << 20])
+@pytest.mark.parametrize("block_size", [300, 1 << 20])
 @pytest.mark.parametrize("write", [sacct, fixed_width, jobcomp, pbs, csv_table, swf])
-def test_a_bad_line_costs_only_itself(tmp_path, monkeypatch, write, block_bytes):
-    monkeypatch.setattr(text, "BLOCK_BYTES", block_bytes)
+def test_a_bad_line_costs_only_itself(tmp_path, monkeypatch, write, block_size):
+    monkeypatch.setattr(text, "BLOCK_CHARACTERS", block_size)
     clean, lines = read(tmp_path, write()), write().splitlines(keepends=True)
     for junk in ("sacct: error: slurmdbd is busy\n", lines[-1][:25] + "\n"):
         log = read(tmp_path, "".join([*lines[:-1], "\n", junk, lines[-1]]))
@@ -226,7 +226,7 @@ def test_an_unclosed_quote_costs_only_its_row(tmp_path):
 
 @pytest.mark.parametrize("write", WRITERS)
 def test_a_truncated_file_is_refused(tmp_path, write):
-    with pytest.raises(CoralQError, match=r"line \d+.*truncated"):
+    with pytest.raises(CoralQError, match=r"(line \d+|JSON).* truncated"):
         read(tmp_path, write()[:-35])
 
 
@@ -260,19 +260,19 @@ def test_what_is_no_log_is_refused_by_name(tmp_path, content, cause):
 
 
 def test_the_limit_on_a_line(tmp_path):
-    jobs = [(*JOBS[0][:-1], "x" * (text.MAX_LINE_BYTES - 200))]
+    jobs = [(*JOBS[0][:-1], "x" * (text.MAX_LINE_CHARACTERS - 200))]
     assert_jobs(read(tmp_path, sacct([sacct_row(jobs[0])])), jobs)
     with pytest.raises(CoralQError, match="line 6: it is longer than 16 MiB"):
-        read(tmp_path, sacct() + "x" * (text.MAX_LINE_BYTES + 1))
+        read(tmp_path, sacct() + "x" * (text.MAX_LINE_CHARACTERS + 1))
 
 
 def test_the_limits_on_json(tmp_path, monkeypatch):
     assert_jobs(read(tmp_path, sacct_json().replace('"plugin": {}', '"plugin": ' + "[" * 200 + "]" * 200)))
     with pytest.raises(CoralQError, match="nested"):
         read(tmp_path, '{"jobs": ' + "[" * 1_000_000)
-    monkeypatch.setattr(text, "BLOCK_BYTES", 1000)
-    monkeypatch.setattr(json_reader, "MAX_VALUE_CHARACTERS", 5000)
-    with pytest.raises(CoralQError, match="one value is larger"):
+    monkeypatch.setattr(text, "BLOCK_CHARACTERS", 1000)
+    monkeypatch.setattr(json_reader, "MAX_JOB_BYTES", 5000)
+    with pytest.raises(CoralQError, match="is larger than"):
         read(tmp_path, '{"jobs": ["' + "x" * 10_000 + '"]}')
 
 

@@ -164,7 +164,7 @@ def test_without_recorded_waits_the_size_stays_unknown(tmp_path, wait):
 
 def test_many_batches_across_years_of_clock_changes(tmp_path, monkeypatch):
     """Times, duplicates and the peak each have a shortcut, which a plain count must agree with."""
-    monkeypatch.setattr("coralq_workloads.readers.text.BLOCK_BYTES", 5000)
+    monkeypatch.setattr("coralq_workloads.readers.text.BLOCK_CHARACTERS", 5000)
     monkeypatch.setattr("coralq_workloads.readers.rows.BATCH_ROWS", 20)
     random, zone = np.random.default_rng(0), ZoneInfo("Europe/Oslo")
     days = np.concatenate([np.arange(300), random.integers(3000, size=100)])

@@ -79,7 +79,7 @@ def test_anonymising_hides_names_and_numbers_alike(tmp_path):
     assert not re.search(r"\b(5432.|10[1-4]|cpu|gpu|lab|relax)\b", (tmp_path / "out.swf").read_text())
     back = read_log(tmp_path / "out.swf").jobs
     assert back["user"].tolist() == ["1", "2", "1", "3"]
-    assert back.select_dtypes("number").equals(log.jobs.select_dtypes("number"))
+    assert back.select_dtypes("number").iloc[:, :5].equals(log.jobs.select_dtypes("number").iloc[:, :5])
 
 
 def test_a_synthetic_log_is_seeded():

@@ -170,7 +170,8 @@ class Workload:
 
 def _in_order(jobs: pd.DataFrame, chosen: NDArray[np.bool_]) -> pd.DataFrame:
     # A column at a time, because a mask copies text in runs, and `jobs[chosen]` would copy it cell by cell.
-    jobs = pd.DataFrame({name: column.array[chosen] for name, column in jobs.items()}, copy=False)
+    rows = chosen if chosen.any() else slice(0)
+    jobs = pd.DataFrame({name: column.array[rows] for name, column in jobs.items()}, copy=False)
     if not jobs["submit_s"].is_monotonic_increasing:
         jobs = jobs.sort_values("submit_s", kind="stable", ignore_index=True)
     jobs["processors"] = np.ceil(jobs["processors"]).astype(np.int64)

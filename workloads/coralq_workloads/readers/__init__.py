@@ -60,18 +60,7 @@ def read_log(
     - `default_request_s`: the request of jobs that record none.
     """
     options = Options(
-        processors=processors,
-        columns=columns or {},
-        fields=fields,
-        size=size,
-        since=since,
-        until=until,
-        partitions=[partitions] if isinstance(partitions, str) else partitions,
-        timezone=timezone,
-        dates=dates,
-        decimal=decimal,
-        arrival=arrival,
-        default_request_s=default_request_s,
+        **{name: value for name, value in locals().items() if name != "path" and value is not None}
     )
     paths = [path] if isinstance(path, str | os.PathLike) else list(path)
     if not paths:

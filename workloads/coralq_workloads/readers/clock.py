@@ -7,17 +7,20 @@ dates in its user's order, which the file may or may not reveal.
 import math
 import re
 from collections import Counter
-from datetime import UTC, datetime, timedelta
-from functools import lru_cache
+from contextlib import suppress
+from datetime import UTC, datetime, time, timedelta
+from functools import cache, lru_cache, partial
 from typing import NamedTuple
 from zoneinfo import ZoneInfo
 
+import dateutil.parser
 import numpy as np
+import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from coralq_common.errors import CoralQError, option
+from coralq_common.errors import option
 from coralq_workloads.limits import MAX_TIME_S
 from coralq_workloads.readers.values import (
     UNKNOWN,
@@ -34,13 +37,14 @@ from coralq_workloads.table import DATED_FROM_S
 DAY_S = 86400
 SERIAL_DAYS = (25_569, 73_051)  # 1970 and 2100, as spreadsheets count.
 _EPOCH = datetime(1970, 1, 1)
+_DEFAULT_DAYS = (datetime(2000, 1, 1), datetime(2004, 3, 3))
 _WALL, _UNIX, _NUMBER = range(3)  # What a parsed value counts.
 _TIME_OF_DAY = re.compile(
-    r"(?:t|(?<![\d:]))(\d\d?):(\d\d)(?::(\d\d(?:[.,]\d+)?))? ?(?:([ap])\.?m\.?)?"
-    r" ?(z|utc|gmt|[+-]\d\d(?::?\d\d)?)?(?![\d:])"
+    r"(?:t|(?<![\d:]))(\d\d?:\d\d(?::\d\d(?:[.,]\d+)?)? ?(?:[ap]\.?m\.?)?"
+    r" ?(?:z|utc|gmt|[+-]\d\d(?::?\d\d)?)?)(?![\d:])"
 )
 _NUMERIC_DATE = re.compile(r"(\d\d?)([/.-])(\d\d?)\2(\d{4}|\d\d)\b")
-_OTHER_DATES = ("%Y %m %d", "%d %b %Y", "%d %b %y", "%d %B %Y", "%b %d %Y", "%B %d %Y", "%a %b %d %Y")
+_RELATIVE_DAY = re.compile(r"\d\d? [a-z]{3} \d{4}")  # All that SLURM_TIME_FORMAT=relative shows of last year.
 
 
 class Times(NamedTuple):
@@ -57,7 +61,7 @@ class Clock:
     """Reads one file's times. `dated` says that a small number cannot be seconds since the log began."""
 
     def __init__(self, zone: ZoneInfo | None, dates: str | None, numbers: Numbers, *, dated: bool) -> None:
-        self._zone, self._numbers = zone, numbers
+        self._offsets_s, self._numbers = cache(partial(_offsets_s, zone)), numbers
         self._order = None if dates == "serial" else dates
         self._serial = dated or dates == "serial"
         self._votes: Counter[str] = Counter()
@@ -65,7 +69,8 @@ class Clock:
 
     def learn(self, cells: pa.StringArray) -> None:
         """Note the dates that can only be read in one order."""
-        if self._order or self._votes or not _any_numeric_date(cells):
+        sample = cells.take(np.arange(0, len(cells), 1 + len(cells) // 10))  # A column has one spelling.
+        if self._order or self._votes or not any(map(_NUMERIC_DATE.match, sample.to_pylist())):
             return
         found = (_NUMERIC_DATE.match(text) for text in pc.utf8_slice_codeunits(cells, 0, 10).to_pylist())
         for match in filter(None, found):
@@ -80,12 +85,18 @@ class Clock:
             return Times(values, values)
         self.saw_wall_clock = True
         self.saw_seconds = self.saw_seconds or bool((values[wall] % 60).any())
-        if wall.all():
-            return unix_times(values, self._zone)
-        times = unix_times(np.where(wall, values, values[wall.argmax()]), self._zone)
-        others = np.flatnonzero(~wall)
-        times.early[others] = times.late[others] = values[others]
-        return times
+        first, second = self._offsets(values if wall.all() else np.where(wall, values, values[wall.argmax()]))
+        early = values - first * wall
+        return Times(early, early + np.fmax(first - second, 0) * wall if np.any(first > second) else early)
+
+    def _offsets(self, wall_s: Floats) -> Floats:
+        """From UTC, in the two readings. The zone is asked once a day, or near a change once a half hour."""
+        wall_s = np.clip(wall_s, -DAY_S, MAX_TIME_S)
+        days = range(int(wall_s.min() // DAY_S), int(wall_s.max() // DAY_S) + 2)
+        if len(days) < 1000 and not np.ptp(daily := [self._offsets_s(day * DAY_S) for day in days]):
+            return np.array(daily[0])
+        codes, halves = pd.factorize((wall_s / 1800).astype(np.int64))
+        return np.array([self._offsets_s(1800 * each) for each in halves.tolist()]).T[:, codes]
 
     def _values(self, cells: pa.StringArray) -> tuple[Floats, NDArray[np.bool_]]:
         """Seconds, and which of them are the wall clock's."""
@@ -124,89 +135,49 @@ class Clock:
             return math.nan, _UNIX
         if ":" not in cleaned and (number := self._numbers.number(text.rstrip(" s") or text)) != UNREADABLE:
             return (UNREADABLE if cleaned.endswith("+") else number), _NUMBER
+        if self._serial and _RELATIVE_DAY.fullmatch(cleaned):
+            return UNREADABLE, _WALL
         order = self._order or next((order for order, _ in self._votes.most_common(1)), None)
         try:
-            return _parse_date(cleaned, order)
+            moment = _moment(cleaned, order)
+            return moment.replace(tzinfo=moment.tzinfo or UTC).timestamp(), _UNIX if moment.tzinfo else _WALL
         except AmbiguousError as error:
             raise AmbiguousError(text, error.cure) from None
+        except (ValueError, ArithmeticError):
+            return UNREADABLE, _WALL
 
 
-def unix_times(wall_s: Floats, zone: ZoneInfo | None) -> Times:
-    """From the wall clock's seconds. The zone is asked once for each day on which it does not change."""
-    wall_s = np.clip(wall_s, -DAY_S, MAX_TIME_S)
-    first, last = int(wall_s.min() // DAY_S), int(wall_s.max() // DAY_S)
-    days = np.arange(first, last + 1) if last - first < 1000 else np.unique(wall_s // DAY_S).astype(np.int64)
-    before, after = (
-        np.array([_offset_s(each * DAY_S + shift, zone) for each in days.tolist()])
-        for shift in (-1, DAY_S + 1)
-    )
-    if np.ptp([before, after]) == 0:
-        unix_s = wall_s - before[0]
-        return Times(unix_s, unix_s)
-    day_of = np.searchsorted(days * DAY_S, wall_s, side="right") - 1
-    early = wall_s - before[day_of]
-    late = early.copy()
-    for row in np.flatnonzero((before != after)[day_of]):
-        minute = wall_s[row] // 60 * 60
-        early[row] = wall_s[row] - _offset_s(minute, zone)
-        late[row] = max(early[row], wall_s[row] - _offset_s(minute, zone, fold=1))
-    return Times(early, late)
+def _offsets_s(zone: ZoneInfo | None, wall_s: int) -> list[float]:
+    wall = _EPOCH + timedelta(seconds=wall_s)
+    return [wall_s - wall.replace(tzinfo=zone, fold=fold).timestamp() for fold in (0, 1)]
 
 
-def parse_moment(text: str, zone: ZoneInfo | None, name: str) -> float:
-    """The Unix time of the date that the option `name` gives."""
-    try:
-        moment = datetime.fromisoformat(text.strip())
-        return moment.replace(tzinfo=moment.tzinfo or zone).timestamp()
-    except (ValueError, OverflowError) as error:
-        raise CoralQError(f"{option(name, text)}: write it like 2024-01-31 or 2024-01-31T08:00.") from error
+def _moment(text: str, order: str | None) -> datetime:
+    """dateutil is slow, so it gets the day and the time of day apart: each of them has few values."""
+    with suppress(ValueError):
+        return datetime.fromisoformat(text.upper())
+    before, clock, after = [*_TIME_OF_DAY.split(text, 1), "0:00", ""][:3]
+    return datetime.combine(_day(f"{before} {after}".strip(" ,"), order), _time_of_day(clock))
 
 
-def _offset_s(wall_s: float, zone: ZoneInfo | None, fold: int = 0) -> float:
-    return wall_s - (_EPOCH + timedelta(seconds=wall_s)).replace(tzinfo=zone, fold=fold).timestamp()
-
-
-def _any_numeric_date(cells: pa.StringArray) -> bool:
-    """A column has one spelling, so a sample of it tells."""
-    sample = cells.take(np.arange(0, len(cells), 1 + len(cells) // 10))
-    return any(_NUMERIC_DATE.match(text) for text in sample.to_pylist())
-
-
-def _parse_date(text: str, order: str | None) -> tuple[float, int]:
-    time = _TIME_OF_DAY.search(text)
-    if not time:
-        return _midnight_s(text, order), _WALL
-    midnight_s = _midnight_s(f"{text[: time.start()]} {text[time.end() :]}".strip(), order)
-    hour, minute, second = int(time[1]), int(time[2]), float((time[3] or "0").replace(",", "."))
-    if hour > (12 if time[4] else 23) or minute > 59 or second >= 61:
-        return UNREADABLE, _WALL
-    if time[4]:
-        hour = hour % 12 + 12 * (time[4] == "p")
-    seconds = midnight_s + hour * 3600 + minute * 60 + second
-    if not time[5]:
-        return seconds, _WALL
-    offset = time[5].replace(":", "") if time[5][0] in "+-" else "+00"
-    offset_s = int(offset[1:3]) * 3600 + int(offset[3:] or 0) * 60
-    return seconds - (offset_s if offset[0] == "+" else -offset_s), _UNIX
+@lru_cache(maxsize=1 << 17)
+def _time_of_day(text: str) -> time:
+    return dateutil.parser.parse(text.upper()).timetz()
 
 
 @lru_cache(maxsize=4096)
-def _midnight_s(date: str, order: str | None) -> float:
-    layouts: tuple[str, ...] = _OTHER_DATES
-    if match := _NUMERIC_DATE.fullmatch(date.rstrip(",")):
-        first, second = int(match[1]), int(match[3])
-        if order is None and match[2] != "." and first != second and max(first, second) <= 12:
-            raise AmbiguousError(
-                date,
-                "may have the day or the month first, and no other date in the file tells. "
-                f"Add {option('dates', 'day-first')} or {option('dates', 'month-first')}",
-            )
-        month_first = order == "month-first" if order else second > 12
-        layouts = (("%m %d " if month_first else "%d %m ") + ("%Y" if len(match[4]) == 4 else "%y"),)
-    words = " ".join(re.split(r"[\s/.,-]+", date)).strip()
-    for layout in layouts:
-        try:
-            return datetime.strptime(words, layout).replace(tzinfo=UTC).timestamp()
-        except ValueError:
-            continue
-    return UNREADABLE
+def _day(text: str, order: str | None) -> datetime:
+    numeric = _NUMERIC_DATE.fullmatch(text)
+    first, second = (int(numeric[1]), int(numeric[3])) if numeric else (0, 0)
+    if numeric and order is None and numeric[2] != "." and first != second and max(first, second) <= 12:
+        raise AmbiguousError(
+            text,
+            "may have the day or the month first, and no other date in the file tells. "
+            f"Add {option('dates', 'day-first')} or {option('dates', 'month-first')}",
+        )
+    day_first = bool(numeric) and (order == "day-first" if order else second <= 12)
+    # dateutil fills in what is missing, and swaps a day and a month that do not fit.
+    day, other = (dateutil.parser.parse(text, default=each, dayfirst=day_first) for each in _DEFAULT_DAYS)
+    if day != other or (numeric and first != (day.day if day_first else day.month)):
+        raise ValueError(text)
+    return day

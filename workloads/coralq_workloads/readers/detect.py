@@ -1,21 +1,12 @@
 """Telling a file's format from its content, and reading it."""
 
-from collections.abc import Callable
 from itertools import islice
 
 from coralq_common.errors import CoralQError, option
+from coralq_workloads.readers import header
 from coralq_workloads.readers.delimited import delimited_cells
 from coralq_workloads.readers.fixed_width import fixed_width_cells
 from coralq_workloads.readers.foreign import THROUGH_A_TABLE, foreign_refusal
-from coralq_workloads.readers.header import (
-    SPACES,
-    Layout,
-    find_header,
-    layout_without_header,
-    looks_like_rows_of_sacct,
-    split_header,
-    unknown_header,
-)
 from coralq_workloads.readers.jobcomp import is_jobcomp_line, read_jobcomp
 from coralq_workloads.readers.options import Options
 from coralq_workloads.readers.parsed import SACCT_COMMAND, NotALogError, ParsedLog
@@ -30,13 +21,12 @@ from coralq_workloads.readers.text import Text
 from coralq_workloads.swf_format import FIELDS
 
 _SWF_NAMES = {1: "sub", 2: "wait", 3: "run"}
-_Reader = Callable[[Text, int, Options], ParsedLog]
-_LINE_FORMATS: dict[Callable[[str], bool], _Reader] = {
-    is_swf_line: read_swf,
-    is_pbs_line: read_pbs,
-    is_jobcomp_line: read_jobcomp,
-    is_json_line: read_sacct_json,
-}
+_LINE_FORMATS = (
+    (is_swf_line, read_swf),
+    (is_pbs_line, read_pbs),
+    (is_jobcomp_line, read_jobcomp),
+    (is_json_line, read_sacct_json),
+)
 
 
 def read_stream(stream: Stream, options: Options) -> ParsedLog:
@@ -56,16 +46,21 @@ def read_stream(stream: Stream, options: Options) -> ParsedLog:
 
 
 def _read_text(text: Text, options: Options) -> ParsedLog:
-    first_line, reader = _first_telling_line(text)
+    telling = ((at, reader) for at, line in text.head.items() for fits, reader in _LINE_FORMATS if fits(line))
+    first_line, reader = next(telling, (0, None))
     # A header counts only above the first line of another format, and the search is slow.
     above = {at: line for at, line in text.head.items() if not reader or at <= first_line}
-    layout = find_header(above, options)
-    if reader is read_swf and (table := layout or unknown_header(above, options)) and _heads(table, text):
+    layout = header.find_header(above, options)
+    if (
+        reader is read_swf
+        and (table := layout or header.unknown_header(above, options))
+        and _heads(table, text)
+    ):
         return _read_table(text, table, options)
     if reader and layout and (first_line < layout.first_row or layout.schema.missing):
         layout = None
     if not layout and not (reader and first_line == min(text.head)):
-        layout = layout_without_header(text.head, options) if not reader or options.fields else None
+        layout = header.layout_without_header(text.head, options) if not reader or options.fields else None
     if reader and not layout:
         log = reader(text, first_line, options)
         # What stands above is a title or a prompt, unless it is a damaged first row.
@@ -73,9 +68,9 @@ def _read_text(text: Text, options: Options) -> ParsedLog:
         if damaged and log.format != "sacct-json":
             log.reject(damaged, "there is no whole job")
         return log
-    if layout := layout or unknown_header(text.head, options):
+    if layout := layout or header.unknown_header(text.head, options):
         return _read_table(text, layout, options)
-    if looks_like_rows_of_sacct(text.head):
+    if header.looks_like_rows_of_sacct(text.head):
         raise CoralQError(
             f"{text.name}: this looks like sacct's output without its header. Give the list that followed "
             f"sacct's -o as {option('fields')}, or export it again with:\n  {SACCT_COMMAND}"
@@ -86,27 +81,19 @@ def _read_text(text: Text, options: Options) -> ParsedLog:
     )
 
 
-def _heads(layout: Layout, text: Text) -> bool:
+def _heads(layout: header.Layout, text: Text) -> bool:
     """Whether the header above lines of numbers is a table's own, and no comment or list of SWF's fields."""
     names, line = layout.schema.headers, text.head.get(layout.first_row - 1, ";")
     as_swf = len(names) >= len(FIELDS) and all(word in names[at].lower() for at, word in _SWF_NAMES.items())
-    cells = split_header(text.head.get(layout.first_row, ""), layout.separator or SPACES)
+    cells = header.split_header(text.head.get(layout.first_row, ""), layout.separator or header.SPACES)
     return not as_swf and not line.lstrip(' "').startswith((";", "#")) and len(cells) <= len(names) + 1
-
-
-def _first_telling_line(text: Text) -> tuple[int, _Reader | None]:
-    for number, line in text.head.items():
-        for fits, reader in _LINE_FORMATS.items():
-            if fits(line):
-                return number, reader
-    return 0, None
 
 
 def _starts_like_a_row(line: str) -> bool:
     return line.lstrip()[:1].isdigit() or line.startswith("JobId=")
 
 
-def _read_table(text: Text, layout: Layout, options: Options) -> ParsedLog:
+def _read_table(text: Text, layout: header.Layout, options: Options) -> ParsedLog:
     schema = layout.schema
     check_mapping(schema.headers, options, text.name)
     log = ParsedLog(text.name, "sacct" if schema.slurm else "csv")

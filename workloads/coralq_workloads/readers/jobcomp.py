@@ -8,37 +8,23 @@ from coralq_workloads.readers.options import Options
 from coralq_workloads.readers.parsed import SACCT_COMMAND, ParsedLog
 from coralq_workloads.readers.rows import batched, read_rows
 from coralq_workloads.readers.schema import find_schema
-from coralq_workloads.readers.text import Text, decode
+from coralq_workloads.readers.text import Text
 
 _START = re.compile(r"(?:^|[\s:])jobid=\d+ \w+=", re.IGNORECASE)
 _NAME = re.compile(r" name=(.*) jobstate=", re.IGNORECASE)
 _PAIR = re.compile(r"(?:^|[\s:])(\w+)=(\S*)")
 # The keys, by the names that sacct gives them.
 _KEYS = {
-    "JobID": "shown_id",
-    "User": "user",
-    "JobName": "name",
-    "Account": "account",
-    "Partition": "partition",
-    "Cluster": "cluster",
-    "State": "jobstate",
-    "Submit": "submittime",
-    "Eligible": "eligibletime",
-    "Start": "starttime",
-    "End": "endtime",
-    "TimelimitRaw": "timelimit",
-    "AllocCPUS": "proccnt",
-    "NNodes": "nodecnt",
-    "AllocTRES": "tres",
-    "AllocGRES": "gres",
-    "QOS": "qos",
-    "Reservation": "reservationname",
+    **{name: name.lower() for name in ("JobID", "User", "Account", "Partition", "Cluster", "QOS")},
+    **{name: f"{name.lower()}time" for name in ("Submit", "Eligible", "Start", "End")},
     "NodeList": "nodelist",
 }
+_KEYS |= {"JobName": "name", "State": "jobstate", "TimelimitRaw": "timelimit", "AllocCPUS": "proccnt"}
+_KEYS |= {"NNodes": "nodecnt", "AllocTRES": "tres", "AllocGRES": "gres", "Reservation": "reservationname"}
 
 
 def is_jobcomp_line(line: str) -> bool:
-    return bool(_START.search(line, 0, 300))
+    return "jobid=" in line[:300].lower() and bool(_START.search(line, 0, 300))
 
 
 def read_jobcomp(text: Text, first_line: int, options: Options) -> ParsedLog:
@@ -55,16 +41,16 @@ def read_jobcomp(text: Text, first_line: int, options: Options) -> ParsedLog:
 def _rows(text: Text, first_line: int, log: ParsedLog) -> Iterator[tuple[int, list[str]]]:
     for block in text.blocks(first_line):
         lost = []
-        for number, data in block.numbered():
-            pairs = _pairs(decode(data))
+        for number, line in block.numbered():
+            pairs = _pairs(line)
             whole = {"jobid", "jobstate", "endtime", "proccnt"} <= pairs.keys()
             if block.ends_file_at(number) and "jobid" in pairs:
-                whole &= "exitcode" in pairs or b" ExitCode=" not in text.head[first_line].encode()
+                whole &= "exitcode" in pairs or " ExitCode=" not in text.head[first_line]
                 if not whole:
                     raise log.truncated(number)
             if whole:
                 yield number, [pairs.get(key, "") for key in _KEYS.values()]
-            elif data.strip(b" \t`"):
+            elif line.strip(" \t`"):
                 lost.append(number)
         if lost:
             log.reject(lost, "JobId, JobState, EndTime or ProcCnt is missing")
@@ -79,9 +65,7 @@ def _pairs(line: str) -> dict[str, str]:
     pairs["name"] = name[1].strip() if name else ""
     pairs["user"] = pairs.get("userid", "").partition("(")[0]
     if "arraytaskid" in pairs:
-        pairs["shown_id"] = f"{pairs.get('arrayjobid')}_{pairs['arraytaskid']}"
+        pairs["jobid"] = f"{pairs.get('arrayjobid')}_{pairs['arraytaskid']}"
     elif "hetjoboffset" in pairs:
-        pairs["shown_id"] = f"{pairs.get('hetjobid')}+{pairs['hetjoboffset']}"
-    else:
-        pairs["shown_id"] = pairs.get("jobid", "")
+        pairs["jobid"] = f"{pairs.get('hetjobid')}+{pairs['hetjoboffset']}"
     return pairs

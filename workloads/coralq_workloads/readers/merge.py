@@ -6,6 +6,8 @@ from collections.abc import Sequence
 import numpy as np
 import pandas as pd
 import pyarrow as pa
+import pyarrow.compute as pc
+from numpy.typing import NDArray
 
 from coralq_common.errors import CoralQError
 from coralq_workloads.readers.parsed import ParsedLog, records
@@ -30,15 +32,15 @@ def merge(logs: Sequence[ParsedLog]) -> tuple[pd.DataFrame, float, Counter[str]]
         jobs[name] = jobs[name].where(jobs[name] >= 0) + shift_s
     skipped = sum((log.skipped for log in logs), Counter())
     duplicate, requeued = np.zeros(len(jobs), bool), (jobs["state"] == "requeued").to_numpy(copy=True)
-    if len(logs) > 1 or logs[0].from_scheduler or logs[0].has_reruns:
-        shared = jobs["job_id"].duplicated(keep=False).to_numpy()
+    may_repeat = len(logs) > 1 or logs[0].from_scheduler or requeued.any() or jobs["interrupted"].any()
+    if may_repeat and (shared := _sharing_an_id(pa.chunked_array(jobs["job_id"]))).any():
         rows = jobs.loc[shared, ["job_id", "user", "state", "interrupted", *_TIMES]].assign(file=file[shared])
         named = (rows["job_id"] != "") & ~rows["job_id"].str.endswith("+")
         rows["trusted"] = named & np.array([log.from_scheduler for log in logs])[file[shared]]
         duplicate[shared] = _repeated(rows)
         runs, pieces = _joined_pieces(rows[named & ~duplicate[shared]])
         last, earlier = _last_runs(runs)
-        for name in _TIMES if len(last) else ():
+        for name in _TIMES:
             jobs[name] = jobs[name].mask(jobs.index.isin(last.index), last[name])
         duplicate[pieces] = duplicate[earlier.index[earlier["state"] == "unfinished"]] = True
         requeued[earlier.index] = True
@@ -68,6 +70,14 @@ def _common_epoch_s(logs: Sequence[ParsedLog]) -> float:
     return float(min((epoch_s for _, epoch_s in firsts.values()), default=0.0))
 
 
+def _sharing_an_id(ids: pa.ChunkedArray) -> NDArray[np.bool_]:
+    """A sieve that may let more rows through: it compares the last eight bytes, as one number."""
+    ends = pc.binary_slice(pc.ascii_lpad(ids, 8).cast(pa.binary()), -8).cast(pa.binary(8)).combine_chunks()
+    keys = ends.view(pa.int64()).to_numpy().byteswap()  # Ids rise, so this way they are nearly sorted.
+    ordered = np.sort(keys, kind="stable")
+    return pd.Series(keys).isin(ordered[1:][ordered[1:] == ordered[:-1]]).to_numpy()
+
+
 def _repeated(rows: pd.DataFrame) -> "pd.Series[bool]":
     """Which rows have the id, submission, wait and runtime of an earlier row.
 
@@ -93,14 +103,15 @@ def _joined_pieces(rows: pd.DataFrame) -> tuple[pd.DataFrame, "pd.Index[int]"]:
     )
     rows["final"] = rows["ended"] & (rows["state"] != "requeued") & (rows["interrupted"] != 1)
     rows = rows.sort_values(["job_id", "submit_s", "start_s", "ended", "final"], na_position="first")
-    before = rows.shift()
-    cut = (rows["start_s"] > before["start_s"]) & (rows["start_s"] <= before["end_s"] + 1) & rows["trusted"]
-    cut &= before["final"].eq(True) | (rows["start_s"] < before["end_s"]) & before["state"].eq(rows["state"])
+    before = rows.assign(end_s=rows.groupby(["job_id", "submit_s"])["end_s"].cummax()).shift()
+    inside, alike = rows["start_s"] < before["end_s"], rows["state"].eq(before["state"])
+    follows = (rows["start_s"] > before["start_s"]) & (rows["start_s"] <= before["end_s"] + 1)
+    cut = rows["trusted"] & ((inside & alike) | (follows & before["final"].eq(True)))
     goes_on = rows["job_id"].eq(before["job_id"]) & rows["submit_s"].eq(before["submit_s"])
     rows["run"] = (~(goes_on & (before["ended"].eq(False) | cut))).cumsum()
     lost_s = (rows["start_s"] - rows.groupby("run")["start_s"].transform("min")).fillna(0)
     rows = rows.assign(wait_s=rows["wait_s"] - lost_s, runtime_s=rows["runtime_s"] + lost_s)
-    runs = rows.sort_values(["run", "ended"], kind="stable").drop_duplicates("run", keep="last")
+    runs = rows.sort_values(["run", "ended", "end_s"]).drop_duplicates("run", keep="last")
     return runs, rows.index.difference(runs.index)
 
 

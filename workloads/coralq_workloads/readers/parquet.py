@@ -15,7 +15,6 @@ from coralq_workloads.readers.parsed import ParsedLog
 from coralq_workloads.readers.rows import Cells, read_rows
 from coralq_workloads.readers.schema import Schema, check_mapping, find_schema
 from coralq_workloads.readers.sources import Stream
-from coralq_workloads.readers.text import strings
 
 _TICKS_A_SECOND = {"s": 1, "ms": 10**3, "us": 10**6, "ns": 10**9}
 
@@ -42,8 +41,9 @@ def read_parquet(stream: Stream, options: Options) -> ParsedLog:
 def _cells(file: pq.ParquetFile, schema: Schema) -> Iterator[Cells]:
     names, row = {at: schema.headers[at] for at in schema.positions}, 1
     for batch in file.iter_batches(columns=list(names.values()), use_threads=False):
+        batch.validate(full=True)  # Parquet does not check that text is UTF-8.
         columns = {at: _as_text(batch.column(batch.schema.names.index(name))) for at, name in names.items()}
-        yield Cells(np.arange(row, row + len(batch)), columns)
+        yield Cells(np.arange(row, row + len(batch)), columns).trimmed()
         row += len(batch)
 
 
@@ -58,4 +58,4 @@ def _as_text(column: pa.Array) -> pa.StringArray:
     elif pa.types.is_timestamp(kind):
         whole_seconds = column.cast(pa.timestamp("s", kind.tz), safe=False)
         column = whole_seconds.cast(pa.int64()) if kind.tz else whole_seconds
-    return strings(column.cast(pa.string()).cast(pa.binary()).fill_null(b""))
+    return column.cast(pa.string()).fill_null("")

@@ -60,7 +60,6 @@ class ParsedLog:
     epoch_s: float = 0.0
     timezone: str = ""
     partition_names: dict[str, str] = field(default_factory=dict)  # SWF's numbers, by their names.
-    has_reruns: bool = False  # Whether a row's state says that another row may be the same job.
     _rows: int = 0
     _first_bad: list[tuple[int, str]] = field(default_factory=list)
 

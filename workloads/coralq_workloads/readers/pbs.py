@@ -10,9 +10,9 @@ from coralq_workloads.readers.options import Options
 from coralq_workloads.readers.parsed import ParsedLog
 from coralq_workloads.readers.rows import batched, read_rows
 from coralq_workloads.readers.schema import find_schema
-from coralq_workloads.readers.text import Text, decode
+from coralq_workloads.readers.text import Text
 
-_RECORD = re.compile(rb"[^;]{0,300}?\d/\d\d?/\d{4} \d\d?:\d\d:\d\d(?:\.\d+)?;(\w);")
+_RECORD = re.compile(r"[^;]{0,300}?\d/\d\d?/\d{4} \d\d?:\d\d:\d\d(?:\.\d+)?;(\w);")
 _ATTRIBUTES = (
     *("job_id", "user", "name", "account", "queue", "state"),
     *("submit_s", "eligible_s", "start_s", "runtime_s", "request_s"),
@@ -21,7 +21,7 @@ _ATTRIBUTES = (
 
 
 def is_pbs_line(line: str) -> bool:
-    return bool(_RECORD.match(line[:400].encode()))
+    return bool(_RECORD.match(line))
 
 
 def read_pbs(text: Text, first_line: int, options: Options) -> ParsedLog:
@@ -37,27 +37,27 @@ def read_pbs(text: Text, first_line: int, options: Options) -> ParsedLog:
 
 
 def _ends(text: Text, first_line: int, log: ParsedLog) -> Iterator[tuple[int, PbsRecord]]:
-    suspended: set[bytes] = set()
+    suspended: set[str] = set()
     for block in text.blocks(first_line):
         lost = []
         for number, line in block.numbered():
             kind = match[1] if (match := _RECORD.match(line)) else None
-            if kind not in (b"E", None):
-                log.skipped["requeued" if kind == b"R" else "other_record"] += 1
-                suspended.update(line.split(b";")[2:3] * (kind in (b"z", b"r")))
+            if kind not in ("E", None):
+                log.skipped["requeued" if kind == "R" else "other_record"] += 1
+                suspended.update(line.split(";")[2:3] * (kind in ("z", "r")))
                 continue
-            record = parse_record(decode(line)) if kind else None
+            record = parse_record(line) if kind else None
             whole = record is not None and (record.end_s or record.runtime_s) is not None
             if record and not record.is_job:
                 log.skipped["other_record"] += 1
             elif record and whole:
                 yield (
                     number,
-                    replace(record, suspended=True) if record.job_id.encode() in suspended else record,
+                    replace(record, suspended=True) if record.job_id in suspended else record,
                 )
             elif block.ends_file_at(number) and line[:1].isdigit():
                 raise log.truncated(number)
-            elif line.strip(b" \t`"):
+            elif line.strip(" \t`"):
                 lost.append(number)
         if lost:
             log.reject(lost, "there is no whole accounting record")

@@ -1,7 +1,7 @@
 """From rows of cells to jobs. Every format but SWF ends up here, so all of them follow the same rules."""
 
 from collections.abc import Iterable, Iterator, Sequence
-from itertools import chain, islice
+from itertools import islice
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -15,8 +15,16 @@ from coralq_workloads.readers.options import Options, find_zone
 from coralq_workloads.readers.parsed import ParsedLog, records
 from coralq_workloads.readers.resources import Resources
 from coralq_workloads.readers.schema import Schema, normal
-from coralq_workloads.readers.text import raw_bytes
-from coralq_workloads.readers.values import UNREADABLE, AmbiguousError, Floats, Numbers, flags, labels, states
+from coralq_workloads.readers.states import apply_states, states
+from coralq_workloads.readers.values import (
+    UNREADABLE,
+    AmbiguousError,
+    Floats,
+    Numbers,
+    flags,
+    labels,
+    raw_bytes,
+)
 from coralq_workloads.table import DETAILS
 
 _TIME_ROLES = ("submit_s", "eligible_s", "start_s", "end_s")
@@ -24,7 +32,8 @@ _DURATION_ROLES = ("wait_s", "runtime_s", "request_s", "suspended_s")
 _LABEL_ROLES = ("job_id", "user", "name", "account", "queue", "cluster")
 _LABEL_ROLES += tuple(role for role, unknown in DETAILS.items() if unknown == "")
 _FRIDAY = 4
-BATCH_ROWS = 60_000
+BATCH_ROWS = 20_000
+Row = tuple[int, Sequence[str]]  # Its line's number, and its cells.
 
 
 class Cells(NamedTuple):
@@ -38,15 +47,29 @@ class Cells(NamedTuple):
             return self
         return Cells(self.lines[chosen], {at: cells.filter(chosen) for at, cells in self.columns.items()})
 
+    def trimmed(self) -> "Cells":
+        spaced = (each for each in self.columns.items() if raw_bytes(each[1]).min(initial=255) <= ord(" "))
+        return Cells(self.lines, self.columns | {at: pc.ascii_trim_whitespace(cells) for at, cells in spaced})
 
-def batched(rows: Iterable[tuple[int, Sequence[str]]], schema: Schema) -> Iterator[Cells]:
-    """For readers that make one row at a time, each with its line number."""
-    remaining = iter(rows)
-    while batch := list(islice(remaining, BATCH_ROWS)):
-        # Arrow takes whole rows, and parts them into columns much faster than Python would.
-        cells = pa.array([row for _, row in batch], pa.list_(pa.string()))
-        columns = {at: pc.list_element(cells, at) for at in schema.positions}
-        yield Cells(np.array([line for line, _ in batch]), columns)
+    def merged(self, other: "Cells") -> "Cells":
+        if not len(other.lines):
+            return self
+        order = np.argsort(lines := np.concatenate([self.lines, other.lines]))
+        both = ((at, pa.concat_arrays([cells, other.columns[at]])) for at, cells in self.columns.items())
+        return Cells(lines[order], {at: cells.take(order) for at, cells in both})
+
+
+def cells_of(rows: Sequence[Row], schema: Schema) -> Cells:
+    # Arrow takes whole rows, and parts them into columns much faster than Python would.
+    cells = pa.array([row for _, row in rows], pa.list_(pa.string()))
+    columns = {at: pc.list_element(cells, at) for at in schema.positions}
+    return Cells(np.array([line for line, _ in rows], np.int64), columns).trimmed()
+
+
+def batched(rows: Iterator[Row], schema: Schema) -> Iterator[Cells]:
+    """For readers that make one row at a time."""
+    while batch := list(islice(rows, BATCH_ROWS)):
+        yield cells_of(batch, schema)
 
 
 def read_rows(
@@ -57,7 +80,7 @@ def read_rows(
     log.size = schema.size
     reader = _RowReader(schema, log, options, options.decimal or ("whole" if schema.slurm else decimal))
     waiting: list[Cells] = []  # For a later row to settle how they are to be read.
-    for cells in _gathered(batches):
+    for cells in batches:
         if not len((cells := reader.without_steps(cells)).lines):
             continue
         reader.learn(cells)
@@ -73,19 +96,6 @@ def read_rows(
         line = waiting[0].lines[min((row for row in rows if row >= 0), default=0)]
         raise CoralQError(f"{log.name}, line {line}: {ambiguity.value!r} {ambiguity.cure}.")
     reader.warn_of_doubts()
-
-
-def _gathered(batches: Iterable[Cells]) -> Iterator[Cells]:
-    """Join small batches, because reading one has a fixed cost."""
-    pieces: list[Cells] = []
-    for cells in chain(batches, [None]):
-        pieces += [cells] if cells else []
-        if pieces and (cells is None or sum(len(piece.lines) for piece in pieces) >= BATCH_ROWS):
-            columns = {
-                at: pa.concat_arrays([piece.columns[at] for piece in pieces]) for at in pieces[0].columns
-            }
-            yield Cells(np.concatenate([piece.lines for piece in pieces]), columns)
-            pieces = []
 
 
 class _RowReader:
@@ -146,7 +156,7 @@ class _RowReader:
         jobs |= {role: self._label(cells, role) for role in _LABEL_ROLES if role in self._roles}
         with np.errstate(invalid="ignore"):
             jobs |= self._timeline(times, jobs)
-            self._apply_states(jobs, state, remark)
+            apply_states(jobs, state, remark, knows_holds="eligible_s" in self._roles)
         if (
             self._log.from_scheduler
             and "job_id" in jobs
@@ -218,29 +228,6 @@ class _RowReader:
         if "state" in self._roles:
             return states(cells.columns[self._roles["state"][0].at], slurm=self._schema.slurm)
         return states(pc.if_else(np.isnan(end_s) & ("end_s" in self._roles), "running", ""), slurm=True)
-
-    def _apply_states(self, jobs: dict[str, Any], state: pa.StringArray, remark: pa.StringArray) -> None:
-        """Clear what a scheduler records of a job that did not get that far."""
-        unfinished, cancelled, requeued = (
-            flags(pc.equal(state, each)) for each in ("unfinished", "cancelled", "requeued")
-        )
-        pending, interrupted = (flags(pc.equal(remark, each)) for each in ("pending", "interrupted"))
-        self._log.has_reruns |= bool((unfinished | requeued | interrupted).any())
-        never_ran = cancelled & ~(jobs["runtime_s"] > 0)
-        gave_up = never_ran & np.isnan(jobs["wait_s"]) & (jobs["end_s"] >= jobs["submit_s"])
-        jobs["wait_s"] = np.where(
-            gave_up, jobs["end_s"] - jobs["submit_s"], np.where(pending, np.nan, jobs["wait_s"])
-        )
-        jobs["runtime_s"] = np.where(gave_up, 0, np.where(unfinished, np.nan, jobs["runtime_s"]))
-        if "eligible_s" in self._roles:  # A job that was held to its end was never in the queue.
-            jobs["eligible_s"] = np.where(
-                never_ran & np.isnan(jobs["eligible_s"]), jobs["end_s"], jobs["eligible_s"]
-            )
-        for role in jobs.keys() & {"allocated_cpus", "allocated_nodes"}:  # sacct shows the request there.
-            jobs[role] = np.where(never_ran | pending, 0, jobs[role])
-        if "node_list" in jobs and (none := pc.starts_with(jobs["node_list"], "None")).true_count:
-            jobs["node_list"] = pc.if_else(none, "", jobs["node_list"])
-        jobs.update(state=state, interrupted=interrupted)
 
     def _reject_junk(self, cells: Cells, needed: dict[str, Floats]) -> NDArray[np.bool_]:
         readable = np.ones(len(cells.lines), bool)

@@ -4,43 +4,43 @@ A year of it is gigabytes, so it is decoded one job at a time. What `jq` makes o
 list of jobs, or one job a line.
 """
 
-import codecs
-import json
 import re
 from collections.abc import Iterator
+from decimal import Decimal
+from itertools import chain
 from typing import Any
 
+import ijson
+import numpy as np
+
 from coralq_common.errors import CoralQError
+from coralq_workloads.readers.foreign import THROUGH_A_TABLE
 from coralq_workloads.readers.options import Options
 from coralq_workloads.readers.parsed import SACCT_COMMAND, NotALogError, ParsedLog
-from coralq_workloads.readers.rows import batched, read_rows
+from coralq_workloads.readers.rows import Row, batched, read_rows
 from coralq_workloads.readers.schema import find_schema
 from coralq_workloads.readers.text import Text
 
-MAX_VALUE_CHARACTERS = 256 << 20  # One job, with all its steps.
+MAX_JOB_BYTES, MAX_DEPTH = 256 << 20, 5000
 _START = re.compile(r"""\s*(?:\{\s*(?:"|$)|\[\s*(?:[{\[]|$))""")
-_NOT_SPACE = re.compile(r"\S")
+_NO_JSON = re.compile(r"\n(?!null|true|false)(?:[A-Za-z`$#(]|\[\w+@).*")  # Such as a shell's prompt.
+_STEPS, _NO_BRACKETS = bytes.maketrans(b"[{]}", b"\1\1\xff\xff"), bytes(set(range(256)) - set(b"[{]}"))
+_EXPORT = f"On Slurm, export the jobs with:\n  {SACCT_COMMAND}"
 _NO_VALUE = 0xFFFFFFFE  # Slurm's marks for unset and infinite are this and above.
 _PATHS = {
+    **{name: name.lower() for name in ("User", "Account", "Partition", "Cluster", "Constraints", "QOS")},
+    **{name: f"time.{name.lower()}" for name in ("Eligible", "Start", "End", "Suspended")},
     "JobID": "job_id",
-    "User": "user",
     "JobName": "name",
-    "Account": "account",
-    "Partition": "partition",
-    "Cluster": "cluster",
     "Submit": "time.submission",
-    "Eligible": "time.eligible",
-    "Start": "time.start",
-    "End": "time.end",
     "ElapsedRaw": "time.elapsed",
     "TimelimitRaw": "time.limit",
     "ReqCPUS": "required.CPUs",
     "NNodes": "allocation_nodes",
-    "Suspended": "time.suspended",
     "Reservation": "reservation.name",
     "Comment": "comment.job",
     "NodeList": "nodes",
-    **{name: name.lower() for name in ("Constraints", "QOS", "Priority")},
+    "Priority": "priority",
 }
 _HEADERS = (*_PATHS, "State", "AllocTRES", "ReqTRES", "ReqMem")
 
@@ -51,27 +51,20 @@ def is_json_line(line: str) -> bool:
 
 def read_sacct_json(text: Text, first_line: int, options: Options) -> ParsedLog:
     log, schema = ParsedLog(text.name, "sacct-json"), find_schema(_HEADERS, options, slurm=True)
-    read_rows(batched(_rows(_Scanner(text, first_line), log), schema), schema, log, options)
+    read_rows(batched(_rows(_jobs(text, first_line, log), log), schema), schema, log, options)
     return log
 
 
-def _rows(scanner: "_Scanner", log: ParsedLog) -> Iterator[tuple[int, list[str]]]:
-    for line, (_, job) in enumerate(scanner.jobs(), 1):
-        if not isinstance(job, dict):
-            log.reject([line], "a job is not an object")
-        elif isinstance(job.get("time"), dict):
-            yield line, _row(job)
-        elif "job_state" in job:
+def _rows(jobs: Iterator[Any], log: ParsedLog) -> Iterator[Row]:
+    for number, job in enumerate(jobs, 1):
+        if isinstance(job, dict) and isinstance(job.get("time"), dict):
+            yield number, _row(job)
+        elif isinstance(job, dict) and "job_state" in job:
             raise CoralQError(
-                f"{log.name}: this is the JSON of squeue or scontrol, a view of the queue and no history. "
-                f"Export the history with:\n  {SACCT_COMMAND}"
+                f"{log.name}: this is squeue's or scontrol's view of the queue and no history. {_EXPORT}"
             )
         else:
-            log.reject([line], "a job has no `time`")
-    if not scanner.saw_jobs:
-        raise NotALogError(f"{log.name}: this JSON holds no `jobs`. Export them with:\n  {SACCT_COMMAND}")
-    if scanner.peek():
-        log.warn(f"ignored the text after the JSON, from line {scanner.line}.")
+            log.reject([number], "a job has no `time`, as it has in sacct's JSON")
 
 
 def _row(job: dict[str, Any]) -> list[str]:
@@ -80,17 +73,13 @@ def _row(job: dict[str, Any]) -> list[str]:
         header: "" for header in ("Submit", "Eligible", "Start", "End", "Reservation") if cells[header] == "0"
     }
     cells["User"] = cells["User"] or _cell(job, "association.user")
-    for mark, group, member in (
-        ("_", "array.job_id", "array.task_id"),
-        ("+", "het.job_id", "het.job_offset"),
-    ):
-        if _cell(job, group) not in ("", "0") and _cell(job, member):
-            cells["JobID"] = f"{_cell(job, group)}{mark}{_cell(job, member)}"
+    for mark, group, member in (("_", "array", "task_id"), ("+", "het", "job_offset")):
+        whole, part = _cell(job, f"{group}.job_id"), _cell(job, f"{group}.{member}")
+        if whole not in ("", "0") and part:
+            cells["JobID"] = f"{whole}{mark}{part}"
     state = _find(job, "state.current")  # From 23.11 a list: the state, then flags such as REQUEUED.
     words = [word for word in (state if isinstance(state, list) else [state]) if isinstance(word, str)]
-    cells["State"] = _text(
-        next((word for word in words if word in ("REQUEUED", "RESIZING")), " ".join(words))
-    )
+    cells["State"] = next((word for word in words if word in ("REQUEUED", "RESIZING")), " ".join(words))
     cells["AllocTRES"] = _resources(job, "tres.allocated")
     cells["ReqTRES"] = _resources(job, "tres.requested")
     per_cpu, per_node = (_cell(job, f"required.memory_per_{each}") for each in ("cpu", "node"))
@@ -102,23 +91,18 @@ def _find(job: dict[str, Any], path: str) -> Any:
     """The value at `outer.inner`."""
     outer, _, inner = path.partition(".")
     value = job.get(outer)
-    return value.get(inner) if isinstance(value, dict) else None
+    return (value.get(inner) if isinstance(value, dict) else None) if inner else value
 
 
 def _cell(job: dict[str, Any], path: str) -> str:
-    value = _find(job, path) if "." in path else job.get(path)
+    value = _find(job, path)
     if isinstance(value, dict):  # From 23.02, a number that may be unset or infinite.
         value = value.get("number") if value.get("set", True) and not value.get("infinite") else None
     if isinstance(value, str):
-        return _text(value)
-    if isinstance(value, (int, float)):
+        return value
+    if isinstance(value, (int, Decimal)):
         return "" if _NO_VALUE <= value <= _NO_VALUE + 1 else str(value).removesuffix(".0")
     return "" if value is None else "?"
-
-
-def _text(value: str) -> str:
-    """JSON can spell half of a surrogate pair, which is no character."""
-    return value.strip() if value.isascii() else value.encode(errors="replace").decode().strip()
 
 
 def _resources(job: dict[str, Any], path: str) -> str:
@@ -130,98 +114,35 @@ def _resources(job: dict[str, Any], path: str) -> str:
     )
 
 
-class _Scanner:
-    """Walks the outer levels of JSON by hand, and leaves each job to the standard decoder."""
-
-    def __init__(self, text: Text, first_line: int) -> None:
-        self._name = text.name
-        self._chunks = codecs.iterdecode(text.chunks(first_line), "utf-8", errors="replace")
-        self._decoder = json.JSONDecoder(strict=False)
-        self._buffer, self._at = "", 0
-        self.line, self.saw_jobs = first_line, False
-
-    def jobs(self) -> Iterator[tuple[int, Any]]:
-        while (opening := self.peek()) and opening in "[{":
-            if opening == "[" and self.saw_jobs and not _START.match(self._buffer, self._at):
-                return  # A shell's prompt, such as `[ann@login ~]$`.
-            yield from self._list() if opening == "[" else self._document()
-
-    def peek(self) -> str:
-        """Move to the next character that is not a space, and return it. It is empty at the end."""
-        while not (found := _NOT_SPACE.search(self._buffer, self._at)):
-            self._move_to(len(self._buffer))
-            if not self._fill():
-                return ""
-        self._move_to(found.start())
-        return found[0]
-
-    def _document(self) -> Iterator[tuple[int, Any]]:
-        line, members = self.line, {}
-        for _ in self._items("}"):
-            key = self._value()
-            self._expect(":")
-            if key == "jobs" and self.peek() == "[":
-                yield from self._list()
-            else:
-                members[str(key)] = self._value()
-        if "job_id" in members:
-            self.saw_jobs = True
-            yield line, members
-
-    def _list(self) -> Iterator[tuple[int, Any]]:
-        self.saw_jobs = True
-        for _ in self._items("]"):
-            yield self.line, self._value()
-
-    def _items(self, closing: str) -> Iterator[None]:
-        """Stop before each item of the list or object that opens here."""
-        self._at += 1
-        while self.peek() != closing:
-            yield
-            if self.peek() != closing:
-                self._expect(",")
-        self._at += 1
-
-    def _expect(self, mark: str) -> None:
-        if (found := self.peek()) != mark:
-            raise self._error(f"expected {mark!r}" if found else None)
-        self._at += 1
-
-    def _value(self) -> Any:
-        self.peek()
-        while True:
-            try:
-                value, end = self._decoder.raw_decode(self._buffer, self._at)
-                if end < len(self._buffer) - 2 or not self._fill():  # A number may go on in the next chunk.
-                    self._move_to(end)
-                    return value
-            except json.JSONDecodeError as error:
-                ran_out = error.msg.startswith("Unterminated") or error.pos > len(self._buffer) - 10
-                if not (ran_out and self._fill()):
-                    self._move_to(error.pos)
-                    raise self._error(None if ran_out else error.msg.lower()) from error
-            except RecursionError as error:
-                raise self._error("it is nested hundreds of levels deep") from error
-            except ValueError as error:
-                raise self._error("a number has thousands of digits") from error
-
-    def _fill(self) -> bool:
-        """Double what is left to decode, so that a large value is not decoded again and again."""
-        left = len(self._buffer) - self._at
-        if left > MAX_VALUE_CHARACTERS:
-            raise self._error(f"one value is larger than {MAX_VALUE_CHARACTERS >> 20} MiB")
-        more, size = [], 0
-        while size <= left and left + size <= MAX_VALUE_CHARACTERS and (chunk := next(self._chunks, "")):
-            more.append(chunk)
-            size += len(chunk)
-        if more:
-            self._buffer, self._at = "".join([self._buffer[self._at :], *more]), 0
-        return bool(more)
-
-    def _move_to(self, position: int) -> None:
-        self.line += self._buffer.count("\n", self._at, position)
-        self._at = position
-
-    def _error(self, cause: str | None) -> CoralQError:
-        verdict = f"the JSON cannot be read: {cause}" if cause else "the JSON stops early, so it is truncated"
-        return CoralQError(f"{self._name}, line {self.line}: {verdict}. Export it again.")
+def _jobs(text: Text, first_line: int, log: ParsedLog) -> Iterator[Any]:
+    chunks = text.chunks(first_line)
+    first = next(chunks)
+    key = re.search(r'"(jobs|job_id)"\s*:', first)
+    path = "item" if first.lstrip().startswith("[") else "jobs.item" if key and key[1] == "jobs" else ""
+    if not key and not path:
+        raise NotALogError(f"{log.name}: this JSON holds no `jobs`. {THROUGH_A_TABLE} {_EXPORT}")
+    jobs = ijson.sendable_list()
+    parser, size, depth = ijson.items_coro(jobs, path, multiple_values=True), 0, 0
+    try:
+        for chunk in chain([first], chunks):
+            data = (chunk[: after.start()] if (after := _NO_JSON.search(chunk)) else chunk).encode()
+            # ijson has no limits of its own, and its memory grows with the square of the depth.
+            brackets = np.frombuffer(data.translate(_STEPS, _NO_BRACKETS), np.int8)
+            size, depths = size + len(data), depth + np.cumsum(np.append(0, brackets))
+            if size > MAX_JOB_BYTES or depths.max() > MAX_DEPTH:
+                limits = f"larger than {MAX_JOB_BYTES >> 20} MiB, or nested over {MAX_DEPTH:,} levels deep"
+                raise CoralQError(f"{log.name}: a job in this JSON is {limits}. {_EXPORT}")
+            if data:
+                parser.send(data)
+            size, depth = (0, 0) if jobs else (size, depths[-1])
+            yield from jobs
+            jobs.clear()
+            if after:
+                log.warn(f"ignored the text after the JSON, from {after[0].strip()[:40]!r} on.")
+                break
+        parser.close()
+    except (ijson.JSONError, ValueError, ArithmeticError) as error:
+        cause = " ".join(str(error).split("\n")[:2])[:200]
+        raise CoralQError(
+            f"{log.name}: the JSON is truncated or damaged ({' '.join(cause.split())}). {_EXPORT}"
+        ) from error

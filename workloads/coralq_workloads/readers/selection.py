@@ -1,6 +1,5 @@
 """From all of a log's finished jobs to the ones asked for, on a machine of known size."""
 
-from collections import Counter
 from collections.abc import Mapping
 from datetime import datetime
 from zoneinfo import ZoneInfo
@@ -11,7 +10,6 @@ from numpy.typing import NDArray
 
 from coralq_common.errors import CoralQError, option
 from coralq_workloads.limits import MAX_DURATION_S, MAX_PROCESSORS, MAX_TIME_S
-from coralq_workloads.readers.clock import parse_moment
 from coralq_workloads.readers.options import Options
 from coralq_workloads.table import DATED_FROM_S
 
@@ -23,31 +21,22 @@ def in_partitions(
 ) -> NDArray[np.bool_]:
     """`numbers` gives SWF's number for each name in its header."""
     labels = jobs["partition"] if (jobs["partition"] != "").any() else jobs["queue"]
-    names = {number: label for label, number in numbers.items()}
-    present = Counter({label: count for label, count in labels.value_counts().items() if label})
-    chosen: set[str] = set()
-    for wanted in options.partitions:
-        found = {label for label in present if wanted in (label, names.get(str(label)))}
-        if not found:
-            listed = ", ".join(
-                f"{names.get(str(label), label)} ({count:,})" for label, count in present.most_common(30)
-            )
-            cure = (
-                f"It has: {listed}."
-                if listed
-                else f"It records no partitions, so leave out {option('partitions')}."
-            )
-            raise CoralQError(f"{name}: no job ran in the partition {wanted!r}. {cure}")
-        chosen |= set(map(str, found))
-    return labels.isin(chosen).to_numpy()
+    names, present = {number: label for label, number in numbers.items()}, labels[labels != ""].value_counts()
+    wanted = [options.partitions] if isinstance(options.partitions, str) else options.partitions
+    for each in wanted:
+        if each not in present and numbers.get(each) not in present:
+            listed = ", ".join(f"{names.get(str(label), label)} ({n:,})" for label, n in present[:30].items())
+            cure = f"It has: {listed}" if listed else f"It has none, so leave out {option('partitions')}"
+            raise CoralQError(f"{name}: no job ran in the partition {each!r}. {cure}.")
+    return labels.isin([*wanted, *filter(None, map(numbers.get, wanted))]).to_numpy()
 
 
 def in_dates(
     unix_s: NDArray[np.float64], options: Options, zone: ZoneInfo | None, name: str
 ) -> NDArray[np.bool_]:
     """A job with no time is left in, to be dropped for that."""
-    since = parse_moment(options.since, zone, "since") if options.since else -np.inf
-    until = parse_moment(options.until, zone, "until") if options.until else np.inf
+    since = _unix_s(options.since, zone, "since") if options.since else -np.inf
+    until = _unix_s(options.until, zone, "until") if options.until else np.inf
     if since >= until:
         raise CoralQError(f"{option('since', options.since)} is not before {option('until', options.until)}.")
     both = f"{option('since')} and {option('until')}"
@@ -60,6 +49,14 @@ def in_dates(
         )
         raise CoralQError(f"{name}: no job is within {both}. The log runs from {first} to {last}.")
     return ~((unix_s < since) | (unix_s >= until))
+
+
+def _unix_s(text: str, zone: ZoneInfo | None, name: str) -> float:
+    try:
+        moment = datetime.fromisoformat(text.strip())
+        return moment.replace(tzinfo=moment.tzinfo or zone).timestamp()
+    except (ValueError, OverflowError) as error:
+        raise CoralQError(f"{option(name, text)}: write it like 2024-01-31 or 2024-01-31T08:00.") from error
 
 
 def arriving_when_eligible(jobs: pd.DataFrame) -> tuple[pd.DataFrame, int]:

@@ -27,6 +27,7 @@ MAX_BYTES = 256 << 30
 MAX_EXPANSION = 500  # Only checked past `_ANY_EXPANSION_BYTES`.
 _ANY_EXPANSION_BYTES = 64 << 20
 _MAX_WRAPPINGS = 4
+_START_BYTES = 1 << 20  # They tell the packing and the encoding.
 _DECOMPRESSORS: dict[bytes, Callable[[Any], Any]] = {
     b"\x1f\x8b": gzip.open,
     b"BZh": bz2.open,
@@ -47,7 +48,7 @@ class Stream(io.RawIOBase):
         self._outermost = outer is None
         self.wrappings: int = outer.wrappings + 1 if outer else 0
         self._count = 0
-        self.start = self._unread = self._read(4096)
+        self.start = self._unread = self._read(_START_BYTES)
 
     def readable(self) -> bool:
         return True

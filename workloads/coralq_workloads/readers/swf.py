@@ -10,13 +10,13 @@ import pyarrow.compute as pc
 from coralq_common.errors import CoralQError, option
 from coralq_workloads.readers.options import Options
 from coralq_workloads.readers.parsed import ParsedLog, records
-from coralq_workloads.readers.text import Block, Text, decode
+from coralq_workloads.readers.text import Block, Text
 from coralq_workloads.readers.values import Floats
 from coralq_workloads.swf_format import FIELDS, PEAK_NOTE, SIZE_NOTES, STATES, SYNTHETIC_NOTE
-from coralq_workloads.table import UNITS
+from coralq_workloads.table import NUMBER_COLUMNS, UNITS
 
 _ROW = re.compile(r"[ \t]*(?:-?\d[\d.e+]*(?:[ \t]*[,;|][ \t]*|[ \t]+)){8}-?\d")
-_NUMBER = re.compile(rb"[+-]?[\d.]+(e[+-]?\d+)?")
+_NUMBER = re.compile(r"[+-]?[\d.]+(e[+-]?\d+)?")
 _HEADER = re.compile(r"[ \t]*;[ \t]*(\w+):[ \t]*(.*)")
 _PARTS_OF_A_RUN = (2, 3, 4)  # States of the extra rows that describe a job's pieces between swaps.
 
@@ -44,9 +44,7 @@ def read_swf(text: Text, first_line: int, options: Options) -> ParsedLog:
 
 
 def _read_header(text: Text, log: ParsedLog) -> None:
-    entries = [
-        (found[1].lower(), found[2].strip()) for found in map(_HEADER.match, text.head.values()) if found
-    ]
+    entries = [(each[1].lower(), each[2].strip()) for each in map(_HEADER.match, text.head.values()) if each]
     header = dict(entries)
     log.processors = _leading_number(header.get("maxprocs")) or _leading_number(header.get("maxnodes"))
     log.processors_inferred = ("note", PEAK_NOTE) in entries
@@ -62,7 +60,7 @@ def _read_header(text: Text, log: ParsedLog) -> None:
 
 def _numbers(block: Block, log: ParsedLog) -> Floats:
     """One row a job. Numbers between spaces, equally many in each line, are read all at once."""
-    lines = pc.ascii_trim_whitespace(block.lines.view(pa.string()))
+    lines = pc.ascii_trim_whitespace(block.lines)
     words = pc.ascii_split_whitespace(
         lines.filter(pc.and_not(pc.not_equal(lines, ""), pc.starts_with(lines, ";")))
     )
@@ -79,13 +77,11 @@ def _read_line_by_line(block: Block, log: ParsedLog) -> Floats:
     rows, cause = [], ""
     lost: list[int] = []
     for number, line in block.numbered():
-        if line.lstrip(b' \t"').startswith((b";", b"#", b"```")) or not line.strip(b" \t,|"):
+        if line.lstrip(' \t"').startswith((";", "#", "```")) or not line.strip(" \t,|"):
             continue
-        words = line.partition(b";")[0].replace(b",", b".").split()
-        if len(words) < len(FIELDS) or b", " in line:
-            words = re.sub(
-                rb'[,;|"]', b" ", line.replace(b",", b".") if line.count(b";") > 8 else line
-            ).split()
+        words = line.partition(";")[0].replace(",", ".").split()
+        if len(words) < len(FIELDS) or ", " in line:
+            words = re.sub(r'[,;|"]', " ", line.replace(",", ".") if line.count(";") > 8 else line).split()
         try:
             rows.append([float(words[position]) for position in range(len(FIELDS))])
         except (ValueError, IndexError):
@@ -93,7 +89,7 @@ def _read_line_by_line(block: Block, log: ParsedLog) -> Floats:
                 raise log.truncated(number) from None
             if not lost:
                 word = next((each for each in words[: len(FIELDS)] if not _NUMBER.fullmatch(each)), None)
-                cause = f"{decode(word[:40])!r} is no number" if word else f"there are {len(words)} numbers"
+                cause = f"{word[:40]!r} is no number" if word else f"there are {len(words)} numbers"
             lost.append(number)
     if lost:
         log.reject(lost, f"{cause}, and a line of SWF is {len(FIELDS)} numbers")
@@ -102,11 +98,9 @@ def _read_line_by_line(block: Block, log: ParsedLog) -> Floats:
 
 def _records(rows: Floats, size: str) -> pa.Table:
     field = dict(zip(FIELDS, rows.T, strict=True))
-    numbers = {name: field[name].copy() for name in ("submit_s", "wait_s", "runtime_s", "request_s")}
     asked = np.where(field["processors"] > 0, field["processors"], field["allocated"])
-    numbers["processors"] = np.where(
-        (field["allocated"] > 0) & (size == "allocated"), field["allocated"], asked
-    )
+    held = np.where(field["allocated"] > 0, field["allocated"], asked) if size == "allocated" else asked
+    numbers = {name: field[name].copy() for name in NUMBER_COLUMNS} | {"processors": held}
     if (field["requested_memory"] > 0).any():  # In KiB for each processor.
         numbers["memory_mib"] = np.fmax(field["requested_memory"], 0) * asked / 1024
     labels = {

@@ -20,7 +20,6 @@ from numpy.typing import NDArray
 
 from coralq_common.durations import parse_duration
 from coralq_common.errors import CoralQError, option
-from coralq_workloads.readers.text import is_ascii, raw_bytes
 
 Floats = NDArray[np.float64]
 UNREADABLE = -math.inf
@@ -28,27 +27,6 @@ UNKNOWN = frozenset(
     {"", "-", "unknown", "none", "null", "n/a", "na", "nan", "nat", "invalid", "unlimited", "infinite"}
     | {"partition_limit"}
 )
-# A key is the job table's state, and then what else the word tells.
-_STATES = {
-    "completed": ("completed", "cd"),
-    "failed": ("failed", "f", "out_of_memory", "oom"),
-    "failed interrupted": ("node_fail", "nf", "boot_fail", "bf"),
-    "cancelled": ("cancelled", "canceled", "ca", "deadline", "dl", "revoked", "rv"),
-    "cancelled interrupted": ("preempted", "pr"),
-    "timeout": ("timeout", "to"),
-    "requeued": ("requeued", "rq", "requeue_hold", "requeue_fed", "special_exit", "resizing", "rs"),
-    "unfinished pending": ("pending", "pd", "resv_del_hold"),
-    "unfinished": (
-        *("running", "r", "suspended", "s", "completing", "cg", "configuring", "cf"),
-        *("stopped", "signaling", "stage_out", "unfinished"),
-    ),
-}
-STATE_OF = {word: state for state, words in _STATES.items() for word in words}
-_TABLE_STATE_OF = {word: state for word, state in STATE_OF.items() if len(word) > 3} | {
-    "pass": "completed",
-    "killed": "cancelled",
-    "queued": "unfinished pending",
-}
 _LONGEST_VALUE = 80
 _SAMPLE = 200
 _EITHER_WAY = re.compile(r"[1-9]\d{0,2}([.,])\d{3}")
@@ -70,6 +48,11 @@ def each_distinct(cells: pa.StringArray, parse: Callable[[str], Any]) -> NDArray
     return np.asarray(parsed[encoded.indices.to_numpy()])
 
 
+def raw_bytes(cells: pa.Array) -> NDArray[np.uint8]:
+    """All the cells' bytes. One look at them is much quicker than a look at each cell."""
+    return np.frombuffer(cells.buffers()[2] or b"", np.uint8)
+
+
 def flags(booleans: pa.BooleanArray) -> NDArray[np.bool_]:
     return np.require(booleans.to_numpy(zero_copy_only=False), bool, "W")
 
@@ -81,26 +64,9 @@ def plain(text: str) -> str:
 
 def labels(cells: pa.StringArray) -> pa.StringArray:
     """Names, with each accent in one spelling."""
-    if is_ascii(cells):
+    if raw_bytes(cells).max(initial=0) < 128:
         return cells
     return pa.array([unicodedata.normalize("NFC", cell) for cell in cells.to_pylist()], pa.string())
-
-
-def states(cells: pa.StringArray, *, slurm: bool) -> tuple[pa.StringArray, pa.StringArray]:
-    """Each cell's state, or an empty string, and its remark: `interrupted`, `pending` or none."""
-    known = STATE_OF if slurm else _TABLE_STATE_OF
-
-    def state(text: str) -> list[str]:
-        word = re.split(r"[ ,.]", plain(text))[0]
-        if word.endswith("+") and len(word) > 3:  # Cut at the column's width.
-            word = next((whole for whole in known if whole.startswith(word[:-1])), "")
-        return list(known.get(word, "").partition(" ")[::2])
-
-    encoded = cells.dictionary_encode()
-    names, remarks = (
-        pa.array(each) for each in zip(*map(state, encoded.dictionary.to_pylist()), strict=True)
-    )
-    return names.take(encoded.indices), remarks.take(encoded.indices)
 
 
 class Numbers:
@@ -132,8 +98,10 @@ class Numbers:
             return None
         if ":" in (cells[0].as_py() if len(cells) else ""):  # A cast takes long to fail.
             return None
+        if (empty := pc.equal(cells, "")).true_count:
+            cells = pc.if_else(empty, None, cells)
         try:
-            values: Floats = np.array(_nulled(cells).cast(pa.float64()))
+            values: Floats = np.array(cells.cast(pa.float64()))
         except pa.ArrowInvalid:
             return None
         return np.where(np.isinf(values), UNREADABLE, values)
@@ -143,9 +111,7 @@ class Numbers:
         if cleaned in UNKNOWN or cleaned.endswith("+"):
             return math.nan
         if cleaned.endswith(("k", "m")):  # sacct shortens counts in steps of 1024.
-            scale = 1024 if cleaned.endswith("k") else 1024**2
-            value = _finite(cleaned[:-1]) * scale
-            return float(np.round(value))
+            return float(np.round(_finite(cleaned[:-1]) * (1024 if cleaned.endswith("k") else 1024**2)))
         if either := _EITHER_WAY.fullmatch(cleaned):
             decimal = self._decimal or next((mark for mark, _ in self._votes.most_common(1)), None)
             if decimal is None:
@@ -182,10 +148,6 @@ class Numbers:
         return seconds
 
 
-def _nulled(cells: pa.StringArray) -> pa.StringArray:
-    return pc.if_else(empty, None, cells) if (empty := pc.equal(cells, "")).true_count else cells
-
-
 def _finite(text: str) -> float:
     try:
         value = float(text)
@@ -201,12 +163,10 @@ def _spelled_duration(text: str) -> float:
         return math.nan
     if twelve := _TWELVE_HOUR.fullmatch(cleaned):  # A spreadsheet took it for a time of day.
         cleaned = f"{int(twelve[1]) % 12 + 12 * (twelve[3] == 'p')}{twelve[2]}"
-    fraction = 0.0
     if parts := _DAYS_AND_CLOCK.fullmatch(cleaned):
         cleaned = f"{parts[1]}-{parts[2]}" if parts[1] else parts[2]
-        fraction = float("0." + parts[3][1:]) if parts[3] else 0.0
     try:
-        return parse_duration(cleaned) + fraction
+        return parse_duration(cleaned) + (float(f"0.{parts[3][1:]}") if parts and parts[3] else 0)
     except CoralQError:
         return UNREADABLE
 
