@@ -105,3 +105,8 @@ def duration(seconds: float | None) -> str:
         if abs(seconds) < below:
             return f"{seconds / size:.1f} {unit}"
     return f"{seconds / 86400:.1f} d"
+
+
+def change(ratio: float) -> str:
+    """A ratio as a signed percentage."""
+    return f"{round(100 * (ratio - 1)):+,}%".replace("-", "−").replace("+0%", "0%")

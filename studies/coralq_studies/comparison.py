@@ -4,7 +4,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import asdict, dataclass, replace
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
@@ -15,11 +15,15 @@ from coralq_common.files import write_csv
 from coralq_studies.effects import Effects, effects_of
 from coralq_studies.estimators import Estimators
 from coralq_studies.fidelity import Fidelity, fidelity_of
-from coralq_studies.provenance import Provenance, provenance
+from coralq_studies.provenance import Provenance, provenance_of_replays
 from coralq_studies.ranges import SLOWDOWN, Range, ranges_of, values_of
 from coralq_studies.replayer import MOST_REPEATS, Progress, Replayer, stage
-from coralq_studies.variants import EASY, Variant, standard_variants
+from coralq_studies.sites import NOT_MODELLED_IN_A_POOL, Sites, left_out_of, load_sites
+from coralq_studies.variants import ACTING_MODES, EASY, SITE_AS_IT_IS, Variant, standard_variants
 from coralq_workloads import Workload
+
+if TYPE_CHECKING:
+    from coralq_backfill_sim.site import Site
 
 _LARGE_LOG_JOBS = 100_000
 
@@ -39,6 +43,7 @@ class Comparison:
     schedules: dict[Variant, Schedule]
     metrics: dict[Variant, list[Metrics]]
     window_s: float | None  # boost's, if a variant uses it.
+    sites: Sites | None
     provenance: Provenance
 
     @property
@@ -53,12 +58,17 @@ class Comparison:
     @cached_property
     def fidelity(self) -> Fidelity:
         """The baseline's waits against the recorded ones."""
-        return fidelity_of(self.schedules[self.baseline])
+        return fidelity_of(self.schedules[self.baseline], site_given=self.sites is not None)
 
     @cached_property
     def effects(self) -> Effects:
         """Who gains and who loses, from the baseline to the subject."""
         return effects_of(self.schedules[self.baseline], self.schedules[self.subject])
+
+    @property
+    def not_modelled(self) -> list[str]:
+        """What affects the site's scheduling and is ignored: with a site, by its name in Slurm."""
+        return self.sites.not_modelled if self.sites else list(NOT_MODELLED_IN_A_POOL)
 
     def values(self, variant: Variant, figure: str) -> list[float]:
         """A field of `Metrics` in each repeat."""
@@ -74,22 +84,33 @@ class Comparison:
 
     def summary(self) -> dict[str, Any]:
         """What `coralq replay --json` prints."""
+        machine, inference = self.schedules[self.baseline].workload, self.sites and self.sites.inference
         return {
             "fidelity": asdict(self.fidelity),
             **self.provenance.summary(),
             "size": self.workload.size,
-            "processors_inferred": self.workload.processors_inferred,
+            "processors_inferred": machine.processors_inferred,
+            "site": self.sites.as_it_is.name if self.sites else None,
+            "not_modelled": self.not_modelled,
+            "inferred": inference.summary() if inference else None,
             "window_s": self.window_s,
             "repeats": self.repeats,
             "runs": [self._run(variant) for variant in self.asked],
             "baseline": self._run(self.baseline),
             "control": self.control and self._run(self.control),
+            "effects": asdict(self.effects) if self.sites and self.subject != self.baseline else None,
         }
 
     def _run(self, variant: Variant) -> dict[str, Any]:
         repeats = self.metrics[variant.plain]
         ranges = {figure: found and asdict(found) for figure, found in ranges_of(repeats).items()}
-        return variant.summary() | asdict(repeats[0]) | ({"ranges": ranges} if self.repeats > 1 else {})
+        left_out = {"left_out": [asdict(each) for each in left_out_of(self.schedules[variant.plain])]}
+        return (
+            variant.summary()
+            | asdict(repeats[0])
+            | left_out
+            | ({"ranges": ranges} if self.repeats > 1 else {})
+        )
 
     def write_schedules(self, path: str | Path) -> None:
         """One row for each job and each variant that was asked for."""
@@ -97,6 +118,7 @@ class Comparison:
             self.schedules[each.plain]
             .to_frame()
             .assign(policy=each.policy_name, estimator=each.estimator_name)
+            .assign(**({"mode": each.mode} if self.sites else {}))
             for each in self.asked
         ]
         write_csv(pd.concat(tables), path)
@@ -111,6 +133,8 @@ def compare(
     workload: Workload,
     variants: Iterable[Variant] | None = None,
     *,
+    site: "Site | str | Path | None" = None,
+    infer: bool = False,
     estimators: Estimators | None = None,
     repeats: int | None = None,
     window_s: float | None = None,
@@ -120,46 +144,50 @@ def compare(
 ) -> Comparison:
     """Replay `variants`, by default the standard ones, beside the baseline and the subject's control.
 
+    The baseline is EASY with requests. With `site`, a slurm.conf or an exported folder, it is that site as it
+    is, and the standard variants are the daemon's modes. `infer` takes outages and users' caps from the log.
+
     Each is replayed `repeats` times: 5 by default, and 3 past 100,000 jobs. The first has the seed `jitter`,
     of which 0 is the log as it is, and the others the seeds after it. `window_s` is boost's, and defaults to
     the log's longest wait under EASY, before any jitter moves it. With `control=False`, the control is
     replayed only if it is among `variants`.
     """
-    asked = tuple(dict.fromkeys(standard_variants() if variants is None else variants))
+    if variants is None:
+        variants = standard_variants() if site is None else ACTING_MODES
+    asked = tuple(dict.fromkeys(variants))
+    if infer and site is None:
+        raise CoralQError(f"{option('infer')} adds to a site. Give one with {option('site')}.")
     if repeats is None:
         repeats = 5 if len(workload) <= _LARGE_LOG_JOBS else 3
     if not 1 <= repeats <= MOST_REPEATS:
         raise CoralQError(f"{option('repeats', repeats)}: give 1 to {MOST_REPEATS:,}.")
     estimators = estimators or Estimators()
-    replayer, baseline = Replayer(workload, estimators), EASY
-    # This also refuses a log that cannot be replayed, before any progress is shown.
-    ((_, _, as_it_is),) = replayer.schedules([baseline], [jitter])
+    sites = None if site is None else load_sites(workload, site, [each.changes for each in asked], infer)
+    replayer, baseline = Replayer(workload, estimators, sites=sites), SITE_AS_IT_IS if sites else EASY
+    others = list(dict.fromkeys(each.plain for each in asked if each.plain != baseline))
+    done = len(others) + 1
+    total = done + (repeats - 1) * (done + 1)  # With a control, which may be one of them.
+    ((_, _, as_it_is),) = replayer.schedules([baseline], [jitter], stage(progress, 0, 1, total))
     if any(each.policy == "boost" and each.window_s is None for each in asked):
-        if window_s is None:
-            easy = (
-                replayer.metrics([EASY], [0])[EASY][0] if jitter or baseline != EASY else as_it_is.metrics()
-            )
-            window_s = easy.max_wait_s
+        if window_s is None and baseline == EASY and not jitter:
+            window_s = float(as_it_is.wait_s.max())
+        elif window_s is None:
+            window_s = replayer.metrics([EASY], [0])[EASY][0].max_wait_s
         replayer = replace(replayer, window_s=window_s)
 
-    others = list(dict.fromkeys(each.plain for each in asked if each.plain != baseline))
-    total = len(others) + 1 + (repeats - 1) * (len(others) + 2)  # With a control, which may be one of them.
     schedules = {baseline: as_it_is}
-    for _, variant, schedule in replayer.schedules(others, [jitter], stage(progress, 0, len(others), total)):
+    for _, variant, schedule in replayer.schedules(others, [jitter], stage(progress, 1, len(others), total)):
         schedules[variant] = schedule
     metrics = {variant: [schedule.metrics()] for variant, schedule in schedules.items()}
     subject = _subject(metrics, baseline)
     if (unlearned := subject.control) not in schedules and control:
         ((_, _, schedules[unlearned]),) = replayer.schedules([unlearned], [jitter])
         metrics = {baseline: metrics[baseline], unlearned: [schedules[unlearned].metrics()], **metrics}
-    seeds, done = range(jitter + 1, jitter + repeats), len(others) + 1
-    for variant, more in replayer.metrics(
-        list(metrics), seeds, stage(progress, done, total - done, total)
-    ).items():
+    seeds, rest = range(jitter + 1, jitter + repeats), stage(progress, done, total - done, total)
+    for variant, more in replayer.metrics(list(metrics), seeds, rest).items():
         metrics[variant] += more
     if progress:
         progress(total, total)
-    learned = any(each.estimator == "dcoral" for each in asked)
     return Comparison(
         workload,
         asked,
@@ -169,7 +197,8 @@ def compare(
         schedules,
         metrics,
         replayer.window_s,
-        provenance(workload, estimators if learned else None, pooled=True),
+        sites,
+        provenance_of_replays(workload, schedules, estimators, sites),
     )
 
 
@@ -178,7 +207,11 @@ def _subject(metrics: dict[Variant, list[Metrics]], baseline: Variant) -> Varian
     others = [each for each in metrics if each != baseline]
     real = [each for each in others if each.estimator != "oracle"] or others
     own = [each for each in real if each.own]
-    deployed = [each for each in real if (each.policy, each.estimator) == ("boost", "dcoral")]
+    deployed = [
+        each
+        for each in real
+        if each.estimator == "dcoral" and (each.policy == "boost" or each.mode == "priority")
+    ]
     return min(
         own or deployed or real, key=lambda each: metrics[each][0].mean_bounded_slowdown, default=baseline
     )

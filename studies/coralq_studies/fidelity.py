@@ -26,7 +26,13 @@ _MOST_PAIRS, _MOST_PAIRS_A_JOB, _FEWEST_PAIRED_JOBS = 100_000, 50, 20
 _SLACK_S = 60.0  # The scheduler's own delay, which is the whole wait on an idle machine.
 # For each check: the greatest miss of a close fit, and of a rough one. Two runs of one congested day on real
 # Slurm miss each other by 1.09, 0.35 and 0.2 in the first three, so no replay can be asked for much less.
-_BOUNDS = {"mean": (1.25, 2.0), "log_error": (0.5, 1.25), "order": (0.25, 0.35), "moving_mean": (0.25, 0.6)}
+_BOUNDS = {
+    "mean": (1.25, 2.0),
+    "log_error": (0.5, 1.25),
+    "order": (0.25, 0.35),
+    "moving_mean": (0.25, 0.6),
+    "left_out": (0.05, 0.2),
+}
 
 
 @dataclass(frozen=True)
@@ -95,7 +101,15 @@ def fidelity_of(schedule: Schedule, *, site_given: bool = False) -> Fidelity:
     users = jobs["user"].factorize()[0][known]
     order = order_agreement(submit_s, submit_s + recorded_s, submit_s + replayed_s, users)
     moving = moving_mean(submit_s, recorded_s, replayed_s)
-    verdict, reasons = _judge(recorded.mean_s, replayed.mean_s, float(errors.mean()), order, moving)
+    left_out = sum(map(len, schedule.left_out.values()))
+    verdict, reasons = _judge(
+        recorded.mean_s,
+        replayed.mean_s,
+        float(errors.mean()),
+        order,
+        moving,
+        left_out / (left_out + len(jobs)),
+    )
     return Fidelity(
         verdict,
         site_given and verdict == "close",
@@ -170,7 +184,12 @@ def _by_partition(
 
 
 def _judge(
-    recorded_s: float, replayed_s: float, log_error: float, order: float | None, moving: MovingMean
+    recorded_s: float,
+    replayed_s: float,
+    log_error: float,
+    order: float | None,
+    moving: MovingMean,
+    left_out: float,
 ) -> tuple[Fit, list[str]]:
     """The worst check decides. The reasons are the mean, and each other check that is not close."""
     ratio = (replayed_s + _SLACK_S) / (recorded_s + _SLACK_S)
@@ -180,6 +199,7 @@ def _judge(
         "order": 0.0 if order is None else 1 - order,
         # A shorter window holds too few jobs to judge by.
         "moving_mean": moving.error if moving.window_s == _WINDOW_STEPS * _DAY_S else 0.0,
+        "left_out": left_out,
     }
     mean = (
         f"{replayed_s / recorded_s:,.0%} of the recorded one" if recorded_s >= 1 else f"{replayed_s:,.0f} s"
@@ -189,6 +209,7 @@ def _judge(
         "log_error": f"a job's wait is typically off by a factor of {np.exp(log_error):,.1f}",
         "order": f"{misses['order']:.0%} of the pairs of jobs that waited together start in the other order",
         "moving_mean": f"the 14-day mean wait is off by {moving.error:,.0%}",
+        "left_out": f"{left_out:.0%} of the log's jobs cannot run on this site",
     }
     levels = {check: sum(miss > bound for bound in _BOUNDS[check]) for check, miss in misses.items()}
     fits: tuple[Fit, ...] = ("close", "rough", "poor")

@@ -1,10 +1,14 @@
 """What a result rests on: the log, the model, and the reasons to take it with care."""
 
-from dataclasses import asdict, dataclass
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass, replace
 from typing import Any
 
+from coralq_backfill_sim import Schedule
 from coralq_common.errors import option
 from coralq_studies.estimators import Estimators
+from coralq_studies.sites import Sites, left_out_of
+from coralq_studies.variants import Variant
 from coralq_workloads import Workload
 
 _NAMED_PARTITIONS = 5
@@ -56,6 +60,46 @@ def provenance(workload: Workload, estimators: Estimators | None, *, pooled: boo
         estimators.quantile if estimators else None,
         trained,
         tuple(notes),
+    )
+
+
+def provenance_of_replays(
+    workload: Workload, schedules: Mapping[Variant, Schedule], estimators: Estimators, sites: Sites | None
+) -> Provenance:
+    """The first of `schedules` is the baseline's. The jobs that it could not start count as dropped."""
+    learned = any(each.estimator == "dcoral" for each in schedules)
+    pooled = not sites or not sites.as_it_is.nodes or any(each.policy != "slurm" for each in schedules)
+    facts = provenance(workload, estimators if learned else None, pooled=pooled)
+    baseline, *_ = schedules.values()
+    notes = [
+        *facts.notes,
+        *(sites.warnings if sites else ()),
+        *(each.sentence for each in left_out_of(baseline)),
+    ]
+    if sites and (apart := dict.fromkeys(each.policy_name for each in schedules if each.policy != "slurm")):
+        notes.append(
+            f"Only slurm runs on the site. The figures of {', '.join(apart)} are of one pool with none of "
+            "its rules, and are no forecast."
+        )
+    for variant, schedule in schedules.items():
+        notes += schedule.warnings
+        if schedule.left_out != baseline.left_out:
+            notes.append(
+                f"{variant.label} runs {len(schedule.workload):,} jobs and the baseline "
+                f"{len(baseline.workload):,}, so their means are not of the same jobs."
+            )
+            notes[-1] += "".join(f" {each.sentence}" for each in left_out_of(schedule))
+    if sites and sites.inference:
+        notes.append("Outages and users' caps were inferred from this same log, which favours the fit.")
+        if len(sites.changed) > 1:
+            notes[-1] += " They hold after the change too, so raising a limit may show no gain."
+    cannot_run = len(workload) - len(baseline.workload)
+    return replace(
+        facts,
+        jobs=len(baseline.workload),
+        dropped=facts.dropped | ({"cannot_run": cannot_run} if cannot_run else {}),
+        processors=baseline.workload.processors,
+        notes=tuple(dict.fromkeys(notes)),
     )
 
 

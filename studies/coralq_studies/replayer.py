@@ -5,10 +5,13 @@ from contextlib import ExitStack
 from dataclasses import dataclass, field
 from typing import Any, TypeAlias
 
-from coralq_backfill_sim import POLICIES, Metrics, Schedule, Scheduler, jittered, replay
+from coralq_backfill_sim import Metrics, Schedule, Scheduler, jittered, replay
+from coralq_backfill_sim.modes import SiteFactor
+from coralq_common.errors import CoralQError, option
 from coralq_studies.estimators import Estimators
 from coralq_studies.names import fresh
-from coralq_studies.variants import Variant
+from coralq_studies.sites import Sites
+from coralq_studies.variants import NAMED_POLICIES, Variant
 from coralq_workloads import Workload
 from coralq_workloads.timeline import Listener, recorded_events
 
@@ -28,6 +31,7 @@ class Replayer:
     workload: Workload
     estimators: Estimators = field(default_factory=Estimators)
     window_s: float | None = None  # For the variants of boost that have none of their own.
+    sites: Sites | None = None  # For the variants of slurm.
     past: Workload | None = None  # Earlier jobs. An estimator knows those that had ended, as a daemon would.
 
     def schedules(
@@ -54,9 +58,9 @@ class Replayer:
 
     def _replay(self, workload: Workload, variant: Variant, progress: Progress | None) -> Schedule:
         policy: Any = variant.policy
-        if policy not in POLICIES:
+        if policy not in NAMED_POLICIES:
             policy = fresh(policy, Scheduler)
-        window_s = self.window_s if variant.window_s is None else variant.window_s
+        settings = self._settings(variant)
         with ExitStack() as stack:
             # These two learn nothing, so the kernel can have all their answers at once.
             estimator: Any = workload.clipped_runtime_s if variant.estimator == "oracle" else None
@@ -65,9 +69,21 @@ class Replayer:
                     self.estimators.open(variant.estimator, workload, variant.quantile)
                 )
                 self._teach(estimator)
-            return replay(
-                workload, policy, estimator, overrun=variant.overrun, window_s=window_s, progress=progress
-            )
+            return replay(workload, policy, estimator, progress=progress, **settings)
+
+    def _settings(self, variant: Variant) -> dict[str, Any]:
+        settings: dict[str, Any] = {"window_s": variant.window_s} | (
+            {"mode": variant.mode} if variant.mode else {}
+        )
+        if variant.policy == "boost" and variant.window_s is None:
+            settings["window_s"] = self.window_s
+        if variant.policy != "slurm":
+            return settings | {"overrun": variant.overrun}
+        if self.sites is None:
+            raise CoralQError(f"The policy slurm needs a site. Give it with {option('site')}.")
+        if variant.strength is not None:
+            settings["factor"] = SiteFactor(strength=variant.strength)
+        return settings | {"site": self.sites.changed[variant.changes]}
 
     def _teach(self, estimator: Listener) -> None:
         if self.past is not None:

@@ -37,8 +37,8 @@ class Choice:
     quantile: float | None = None
 
     def variant(self, estimator: EstimatorMaker, overrun: str) -> Variant:
-        policy = "boost" if self.mode == "priority" else "easy"
-        return Variant(policy, estimator, overrun, window_s=self.window_s, quantile=self.quantile)
+        mode = "priority" if self.mode == "priority" else None  # EASY plans with estimates as it is.
+        return Variant("easy", estimator, overrun, mode=mode, window_s=self.window_s, quantile=self.quantile)
 
 
 @dataclass(frozen=True)

@@ -9,6 +9,17 @@ from coralq_cli.fidelity_table import paragraph, print_judged_json
 from coralq_cli.log_options import Log, LogReader, reads_logs
 from coralq_cli.options import Json, ModelFolder, Quantile, estimators_for
 from coralq_cli.output import progress_bar, say
+from coralq_cli.site_options import (
+    Changes,
+    Infer,
+    Modes,
+    SitePath,
+    Strength,
+    checked_site,
+    read_for_site,
+    require_site,
+    site_variants,
+)
 from coralq_common.durations import parse_duration
 from coralq_common.errors import CoralQError
 from coralq_common.files import check_outputs
@@ -20,7 +31,9 @@ def replay(
     reader: LogReader,
     policy: Annotated[
         list[str] | None,
-        typer.Option(metavar="P", help="fcfs, easy, sjbf, conservative, boost or module:Class. Repeatable."),
+        typer.Option(
+            metavar="P", help="fcfs, easy, sjbf, conservative, boost, slurm or module:Class. Repeatable."
+        ),
     ] = None,
     estimator: Annotated[
         list[str] | None,
@@ -29,6 +42,11 @@ def replay(
             help="request, oracle, last-two, last-similar, max-ratio, dcoral or module:Class. Repeatable.",
         ),
     ] = None,
+    site: SitePath = None,
+    changes: Changes = None,
+    infer: Infer = False,
+    mode: Modes = None,
+    strength: Strength = None,
     overrun: Annotated[
         str, typer.Option(metavar="RULE", help="For a job that outlives its plan: jump, steps, slurm or pbs.")
     ] = "jump",
@@ -66,36 +84,59 @@ def replay(
     """Replay a log under scheduling policies and runtime estimators.
 
     Runs each pair of --policy (default: easy) and --estimator (default: request). With neither, runs the
-    standard comparison.
+    standard comparison. With --site, the policy is that site's own Slurm, and whatever --set or --mode
+    changes is compared with the site as it is.
 
+    \b
     Example: coralq replay jobs.txt --report report.html
+             coralq replay jobs.txt --site slurm.conf --set PriorityWeightAge=5000
     """
+    from coralq_backfill_sim import OVERRUN_RULES
     from coralq_cli.comparison_table import print_comparison
+    from coralq_cli.compile_notice import compile_notice
     from coralq_studies import Variant, compare
     from coralq_studies.names import check_names
     from coralq_studies.variants import standard_variants
 
-    named = [Variant(p, e, overrun) for p in policy or ["easy"] for e in estimator or ["request"]]
-    variants = list(dict.fromkeys(named)) if policy or estimator else standard_variants(overrun)
+    policies = policy or ["slurm" if site else "easy"]
+    require_site(
+        site, set=changes, infer=infer, mode=mode, strength=strength, **{"policy slurm": "slurm" in policies}
+    )
+    if (changes or mode or strength is not None) and "slurm" not in policies:
+        raise CoralQError("--set, --mode and --strength act on the site's own policy. Add --policy slurm.")
     window_s = None if window is None else parse_duration(window, bare_unit_s=1)
+    check_names("overrun rule", [overrun], OVERRUN_RULES)
+    variants = [] if policy or estimator or site else standard_variants(overrun)
+    for name in () if variants else policies:
+        if name == "slurm":
+            variants += site_variants(estimator or (), mode or (), changes or (), strength, window_s)
+        else:
+            variants += [Variant(name, each, overrun) for each in estimator or ["request"]]
+    variants = list(dict.fromkeys(variants))
     check_names("schedule format", [schedule_format], ["csv", "evalys"])
     if jitter and report:
         raise CoralQError("--report jitters its own repeats. Leave out --jitter.")
     schedules = [schedule] if schedule else []
     if schedule and schedule_format == "evalys" and len(variants) > 1:
-        names = [f"{each.policy_name}-{each.estimator_name}" for each in variants]
+        names = [
+            "-".join(filter(None, [each.policy_name, each.estimator_name, each.mode])) for each in variants
+        ]
         schedules = [schedule.parent / f"{schedule.stem}-{name}{schedule.suffix}" for name in names]
-    check_outputs([*schedules, report], log)
-    estimators, workload = estimators_for(model, quantile, server), reader.read(log)
-    with progress_bar("Replaying") as progress:
+    found = checked_site(site, changes or ())
+    check_outputs([*schedules, report], [*log, *(found.files if found else ())])
+    estimators = estimators_for(model, quantile, server)
+    workload = read_for_site(reader, log, found if set(policies) == {"slurm"} else None)
+    with compile_notice(), progress_bar("Replaying") as progress:
         comparison = compare(
             workload,
             variants,
+            site=site,
+            infer=infer,
             estimators=estimators,
             repeats=repeats or (None if report else 1),
             window_s=window_s,
             jitter=jitter,
-            control=bool(report or repeats),
+            control=bool(report or repeats or mode),
             progress=progress,
         )
     if schedule and schedule_format == "evalys":

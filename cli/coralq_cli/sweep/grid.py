@@ -76,6 +76,11 @@ class _Replay(_Section):
     def drafts(self) -> Iterator[Draft]:
         axes = product(self.logs, self._flag_sets(), self.policies, self.estimators, self.seeds)
         for log, (options, flags), policy, estimator, seed in axes:
+            # The defaults are those of the command.
+            if "site" in options and "policies" not in self.model_fields_set:
+                policy = "slurm"
+            if options.get("mode", "advisory") != "advisory" and "estimators" not in self.model_fields_set:
+                estimator = "dcoral"
             labels = {"input": log, "policy": policy, "estimator": estimator, "seed": seed}
             own = [f"--policy={policy}", f"--estimator={estimator}", f"--jitter={seed}"]
             yield labels | options, [["replay", *own, *flags, "--json", "--", log]], [log]
@@ -164,6 +169,7 @@ def cells_of(grid: Grid, path: Path, out: Path) -> list[Cell]:
             f"{path}: it has {size:,} cells, and a sweep takes {MOST_CELLS:,}. Shorten its lists."
         )
     base, cells, release, folders = path.resolve().parent, {}, version("coralq"), out.resolve() / "cells"
+    site_files = cache(lambda name: _files_of_site(base / name))
     source = cache(lambda name: _source_of(name, base))
     digest = cache(lambda name: digests_of(base / name))
     for kind in _KINDS:
@@ -176,6 +182,7 @@ def cells_of(grid: Grid, path: Path, out: Path) -> list[Cell]:
                     each for key, each in labels.items() if key != "input" and str(each).endswith(".json")
                 ]
                 files += [each for key in ("policy", "estimator") for each in source(labels.get(key, ""))]
+                files += site_files(str(labels["site"])) if kind == "replay" and "site" in labels else []
                 try:
                     identity = json.dumps([release, commands, [digest(name) for name in files]])
                 except OSError as error:
@@ -193,3 +200,10 @@ def _source_of(name: str, base: Path) -> list[str]:
     module, _, own_class = name.partition(":")
     stem = module.replace(".", "/")
     return [each for each in (f"{stem}.py", f"{stem}/__init__.py") if own_class and (base / each).is_file()]
+
+
+def _files_of_site(path: Path) -> list[str]:
+    """With those that its slurm.conf includes."""
+    from coralq_backfill_sim.site import read_site
+
+    return [str(each) for each in read_site(path).files]

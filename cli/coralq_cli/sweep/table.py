@@ -26,6 +26,9 @@ def _figures(cell: Cell) -> Iterator[dict[str, Any]]:
         if "runs" in output:
             caveats |= {name: output["fidelity"][key] for name, key in _FIT.items() if "fidelity" in output}
             run = next(each for each in output["runs"] if each["policy"] == cell.labels["policy"])
+            caveats |= (
+                {"jobs_left_out": sum(each["jobs"] for each in run["left_out"])} if output.get("site") else {}
+            )
             yield {key: run[key] for key in run if not key.startswith("normalised_")} | caveats
         elif "estimators" in output:
             yield {"evaluated_on": output["log"], **output["estimators"]["dcoral"], **caveats}

@@ -4,16 +4,17 @@ from pathlib import Path
 
 from coralq_cli import fidelity_table
 from coralq_cli.flag_names import with_flags
-from coralq_cli.output import duration
+from coralq_cli.output import change, duration
 from coralq_cli.reports.page import write_page
 from coralq_cli.reports.replay import charts, wording
 from coralq_studies import Comparison
 from coralq_studies.effects import request_use
+from coralq_studies.sites import left_out_of
 from coralq_workloads.table import DROP_REASONS, SKIP_REASONS
 
 __all__ = ["write_report"]
 
-_MOST_ROWS = 20
+_MOST_ROWS = 12
 
 
 def write_report(comparison: Comparison, path: str | Path) -> str:
@@ -31,6 +32,7 @@ def write_report(comparison: Comparison, path: str | Path) -> str:
         comparison=comparison,
         answer=answer,
         requests=request_use(workload),
+        figures=wording.table_figures(comparison).values(),
         policies=wording.policy_rows(comparison),
         effects=comparison.effects,
         fidelity=fidelity,
@@ -39,11 +41,12 @@ def write_report(comparison: Comparison, path: str | Path) -> str:
         else [],
         checks=fidelity_table.checks(fidelity),
         charts=charts.draw_all(comparison),
+        cannot_run=left_out_of(comparison.schedules[comparison.baseline]),
         left_out=[(count, (DROP_REASONS | SKIP_REASONS).get(why, why)) for why, count in left_out.items()],
         most_rows=_MOST_ROWS,
         duration=duration,
         share=wording.share,
-        change=wording.change,
+        change=change,
         with_flags=with_flags,
     )
     return answer

@@ -7,10 +7,9 @@ from typing import Any
 import matplotlib as mpl
 import numpy as np
 from matplotlib.axes import Axes
-from matplotlib.axis import Axis
 from matplotlib.colors import LogNorm
 from matplotlib.figure import Figure
-from matplotlib.ticker import FixedLocator, FuncFormatter, NullLocator, PercentFormatter
+from matplotlib.ticker import PercentFormatter
 
 from coralq_cli.output import duration
 from coralq_cli.reports.page import image_uri
@@ -25,22 +24,13 @@ from coralq_cli.reports.replay.look import (
     TEAL,
     WIDE_IN,
     colour,
+    durations_on,
     legend,
 )
 from coralq_cli.reports.replay.wording import FIGURES
 from coralq_studies import Comparison
 from coralq_studies.effects import Group, paired_waits
 
-_TICKS_S = {
-    1: "1 s",
-    10: "10 s",
-    60: "1 min",
-    600: "10 min",
-    3600: "1 h",
-    21600: "6 h",
-    86400: "1 d",
-    604800: "7 d",
-}
 _MOVES_S = {600: "10 min", 3600: "1 h", 21600: "6 h", 86400: "1 d"}
 
 
@@ -72,12 +62,6 @@ def _half_page() -> tuple[Figure, Axes]:
     return figure, figure.subplots()
 
 
-def _durations_on(axis: Axis) -> None:
-    axis.set_major_locator(FixedLocator(list(_TICKS_S)))
-    axis.set_major_formatter(FuncFormatter(lambda seconds, _: _TICKS_S.get(round(seconds), "")))
-    axis.set_minor_locator(NullLocator())
-
-
 def _requests(comparison: Comparison) -> Figure:
     figure, axes = _half_page()
     request_s = np.maximum(comparison.workload.jobs["request_s"].to_numpy(), 1)
@@ -88,8 +72,8 @@ def _requests(comparison: Comparison) -> Figure:
     mesh = axes.pcolormesh(edges, edges, counts, norm=LogNorm(0.5, max(counts.max(), 10)), cmap="GnBu")
     axes.plot([1, top_s], [1, top_s], color=GREY, linewidth=0.8)
     axes.set(xscale="log", yscale="log", xlabel="Request", ylabel="Runtime")
-    _durations_on(axes.xaxis)
-    _durations_on(axes.yaxis)
+    durations_on(axes.xaxis)
+    durations_on(axes.yaxis)
     axes.set(xlim=(max(min(request_s.min() / 2, 40), 1), top_s), ylim=(1, top_s))
     figure.colorbar(mesh, label="Jobs", format="{x:,.0f}")
     return figure
@@ -174,9 +158,9 @@ def _recorded(comparison: Comparison) -> Figure:
     limits_s = np.geomspace(1, max(100, *(wait_s[known].max() for *_, wait_s in curves)), 200)
     for label, shade, wait_s in curves:
         within = np.searchsorted(np.sort(wait_s[known]), limits_s, side="right") / known.sum()
-        axes.plot(limits_s, within, color=shade, label=label, linewidth=2)
+        axes.plot(limits_s, within, "-" if shade == RECORDED else "--", color=shade, label=label, linewidth=2)
     axes.set(xscale="log", ylim=(0, 1.02), xlabel="Wait", ylabel="Jobs that waited no longer")
-    _durations_on(axes.xaxis)
+    durations_on(axes.xaxis)
     axes.yaxis.set_major_formatter(PercentFormatter(1))
     figure.legend(loc="outside upper center", ncols=2)
     return figure

@@ -1,6 +1,9 @@
-"""Sizes and colours that a report's charts share."""
+"""Sizes, colours and labels that a report's charts share."""
 
 from typing import Any
+
+from matplotlib.axis import Axis
+from matplotlib.ticker import FixedLocator, FuncFormatter, NullLocator
 
 from coralq_studies import Comparison, Variant
 
@@ -8,6 +11,16 @@ TEAL, GREY, COSTLY, RECORDED = "#13777a", "#8793a0", "#c2571a", "#6b4fa3"
 WIDE_IN, NARROW_IN = 10.0, 4.6
 HALF = (4.8, 3.3)
 _LONGEST_LABEL = 40
+_TICKS_S = {
+    1: "1 s",
+    10: "10 s",
+    60: "1 min",
+    600: "10 min",
+    3600: "1 h",
+    21600: "6 h",
+    86400: "1 d",
+    604800: "7 d",
+}
 STYLE: dict[Any, Any] = {
     "text.parse_math": False,
     "font.size": 9.5,
@@ -18,6 +31,12 @@ STYLE: dict[Any, Any] = {
     "axes.edgecolor": GREY,
     "legend.frameon": False,
 }
+
+
+def durations_on(axis: Axis) -> None:
+    axis.set_major_locator(FixedLocator(list(_TICKS_S)))
+    axis.set_major_formatter(FuncFormatter(lambda seconds, _: _TICKS_S.get(round(seconds), "")))
+    axis.set_minor_locator(NullLocator())
 
 
 def colour(comparison: Comparison, run: Variant) -> str:

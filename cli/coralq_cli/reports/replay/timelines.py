@@ -16,7 +16,16 @@ from numpy.typing import NDArray
 from coralq_backfill_sim import Schedule
 from coralq_backfill_sim.schedule import place
 from coralq_cli.fidelity_table import window_words
-from coralq_cli.reports.replay.look import GREY, HALF, NARROW_IN, RECORDED, WIDE_IN, colour, legend
+from coralq_cli.reports.replay.look import (
+    GREY,
+    HALF,
+    NARROW_IN,
+    RECORDED,
+    WIDE_IN,
+    colour,
+    durations_on,
+    legend,
+)
 from coralq_studies import Comparison
 from coralq_studies.fidelity import MovingMean
 from coralq_workloads import Workload
@@ -95,20 +104,15 @@ def moving_mean(workload: Workload, moving: MovingMean) -> Figure:
     figure = Figure(figsize=HALF, layout="constrained")
     axes, until_s = figure.subplots(), np.array(moving.until_s)
     days = _time_axis(axes, workload, until_s, NARROW_IN)
-    unit, unit_s = ("hours", 3600) if max(*moving.recorded_s, *moving.replayed_s) >= 7200 else ("minutes", 60)
-    for label, shade, mean_s in (
-        ("recorded", RECORDED, moving.recorded_s),
-        ("replayed", GREY, moving.replayed_s),
-    ):
-        axes.plot(
-            days,
-            np.divide(mean_s, unit_s),
-            color=shade,
-            label=label,
-            linewidth=2,
-            marker="o" * (len(days) == 1),
-        )
-    axes.set(ylim=(0, None), ylabel=f"Mean wait over {window_words(moving.window_s)}, in {unit}")
+    curves = ("recorded", RECORDED, moving.recorded_s), ("replayed", GREY, moving.replayed_s)
+    for label, shade, mean_s in curves:
+        line = "o" if len(days) == 1 else "-" if shade == RECORDED else "--"
+        axes.plot(days, np.maximum(mean_s, 60), line, color=shade, label=label, linewidth=2)
+    # On a linear scale, one outage would flatten all the rest.
+    axes.set(yscale="log", ylabel=f"Mean wait over {window_words(moving.window_s)}")
+    low_s, high_s = axes.get_ylim()
+    durations_on(axes.yaxis)
+    axes.set_ylim(low_s / 3, high_s * 3)
     figure.legend(loc="outside upper center", ncols=2)
     return figure
 

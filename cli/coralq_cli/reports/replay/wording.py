@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from coralq_cli.output import duration
+from coralq_cli.output import change, duration
 from coralq_studies import Comparison, Variant
 from coralq_studies.ranges import SLOWDOWN
 
@@ -12,6 +12,7 @@ FIGURES = {
     "max_wait_s": "Longest wait",
     "wide_mean_wait_s": "Wide jobs' wait",
 }
+_OF_A_SITE = {"p99_wait_s": "99th percentile", "light_users_mean_wait_s": "Light users' wait"}
 _UNITS_S = {"s": 1, "min": 60, "h": 3600, "d": 86400}
 _NO_QUEUE_S = 1.0
 _ESTIMATES = {
@@ -25,10 +26,11 @@ def answer(comparison: Comparison) -> str:
     """Two sentences: the gain, and the cost."""
     before, after = comparison.metrics[comparison.baseline][0], comparison.metrics[comparison.subject][0]
     if comparison.subject == comparison.baseline:
+        cure = "add --set or --mode" if comparison.sites else "leave out --policy and --estimator"
         return (
-            f"Under EASY backfilling, jobs wait {duration(before.mean_wait_s)} on average "
+            f"In the replay of {_baseline(comparison)}, jobs wait {duration(before.mean_wait_s)} on average "
             f"and {duration(before.max_wait_s)} at most. Nothing else was replayed, so there is no gain "
-            "or cost to show: leave out --policy and --estimator for the standard comparison."
+            f"or cost to show: {cure} for a comparison."
         )
     later = share(comparison.effects.later_share)
     longest = _move(before.max_wait_s, after.max_wait_s)
@@ -40,16 +42,16 @@ def answer(comparison: Comparison) -> str:
     ]
     if before.wide_mean_wait_s is not None and after.wide_mean_wait_s is not None:
         costs.append(f"wide jobs' mean wait would {_move(before.wide_mean_wait_s, after.wide_mean_wait_s)}")
+    light_s = before.light_users_mean_wait_s, after.light_users_mean_wait_s
+    if comparison.sites and light_s[0] is not None and light_s[1] is not None:
+        costs.append(f"light users' mean wait would {_move(light_s[0], light_s[1])}")
     return f"{_gain(comparison)} As for the cost, {', '.join(costs[:-1])}, and {costs[-1]}."
 
 
 def _gain(comparison: Comparison) -> str:
     before, after = comparison.metrics[comparison.baseline][0], comparison.metrics[comparison.subject][0]
-    if before.mean_wait_s < _NO_QUEUE_S:
+    if max(before.mean_wait_s, after.mean_wait_s) < _NO_QUEUE_S:
         return "There is nothing to gain, because jobs hardly wait on a machine of this size."
-    estimates = _ESTIMATES.get(
-        comparison.subject.estimator_name, f"{comparison.subject.estimator_name}'s estimates"
-    )
     ratios = comparison.ratios(comparison.subject, SLOWDOWN)
     least, most = sorted(abs(1 - ratio) for ratio in (min(ratios), max(ratios)))
     if min(ratios) <= 1 <= max(ratios):
@@ -63,17 +65,33 @@ def _gain(comparison: Comparison) -> str:
         alone = comparison.ratios(comparison.control, SLOWDOWN)[0]
         verb = "cuts" if alone <= 1 else "raises"
         words = "changes nothing" if alone == 1 else f"{verb} it by {share(abs(1 - alone))}"
-        asides.append(f"{comparison.control.policy_name} alone {words}")
+        asides.append(f"{_policy(comparison.control)} alone {words}")
+    forecast = comparison.fidelity.forecast and comparison.subject.policy == "slurm"
+    opening = "Against" if forecast else "In this model, against"
     aside = f" ({'; '.join(asides)})" if asides else ""
     return (
-        f"{_opening(comparison)} EASY backfilling, {comparison.subject.policy_name} with {estimates} "
-        f"would {effect}{aside}, "
+        f"{opening} {_baseline(comparison)}, {_subject(comparison.subject)} would {effect}{aside}, "
         f"and the mean wait would {_move(before.mean_wait_s, after.mean_wait_s)}."
     )
 
 
-def _opening(comparison: Comparison) -> str:
-    return "Against" if comparison.fidelity.forecast else "In this model, against"
+def _baseline(comparison: Comparison) -> str:
+    return "the site as it is" if comparison.sites else "EASY backfilling"
+
+
+def _policy(variant: Variant) -> str:
+    """What differs from the baseline, apart from the estimates."""
+    if variant.policy != "slurm":
+        return variant.policy_name
+    parts = [*variant.changes, *[f"{variant.mode} mode"] * variant.acts]
+    return " and ".join(parts) or "advisory mode"
+
+
+def _subject(variant: Variant) -> str:
+    if variant.changes and not variant.acts:
+        return _policy(variant)
+    name = variant.estimator_name
+    return f"{_policy(variant)} with " + _ESTIMATES.get(name, f"the estimates of {name}")
 
 
 def _move(before_s: float, after_s: float) -> str:
@@ -96,8 +114,8 @@ def share(part: float) -> str:
     return "under 1%" if 0 < part <= 0.005 else "over 99%" if 0.995 <= part < 1 else f"{part:,.0%}"
 
 
-def change(ratio: float) -> str:
-    return f"{round(100 * (ratio - 1)):+,}%".replace("-", "−").replace("+0%", "0%")
+def table_figures(comparison: Comparison) -> dict[str, str]:
+    return FIGURES | (_OF_A_SITE if comparison.sites else {})
 
 
 def policy_rows(comparison: Comparison) -> list[dict[str, Any]]:
@@ -106,9 +124,8 @@ def policy_rows(comparison: Comparison) -> list[dict[str, Any]]:
     def cell(run: Variant, figure: str) -> tuple[str, str]:
         if not (values := comparison.values(run, figure)):
             return "-", ""
-        unit = (
-            "" if figure == SLOWDOWN else _unit(comparison.values(comparison.baseline, figure)[0])
-        )  # One for the column.
+        column = comparison.values(comparison.baseline, figure) or values
+        unit = "" if figure == SLOWDOWN else _unit(column[0])  # One for the column.
         own, least, most = (
             f"{value / _UNITS_S.get(unit, 1):,.{2 if 0 < value < 10 * _UNITS_S.get(unit, 1) else 1}f}"
             for value in (values[0], min(values), max(values))
@@ -116,6 +133,10 @@ def policy_rows(comparison: Comparison) -> list[dict[str, Any]]:
         return f"{own} {unit}".strip(), f"{least} – {most}" * (comparison.repeats > 1)
 
     return [
-        {"run": run, "cells": [cell(run, figure) for figure in FIGURES], "metrics": metrics[0]}
+        {
+            "run": run,
+            "cells": [cell(run, figure) for figure in table_figures(comparison)],
+            "metrics": metrics[0],
+        }
         for run, metrics in comparison.metrics.items()
     ]
