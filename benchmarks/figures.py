@@ -23,6 +23,7 @@ SCRIPTS = (
     "daemon_history.py",
     "store_upkeep.py",
     "hook_sbatch.py",
+    "controller_load.py",
     "testbed.py built-in",
     "testbed.py facebook",
     "coflow_speed.py",

@@ -63,6 +63,7 @@ def stopped(daemon):
 
 def test_array_tasks_keep_their_limit_when_backfill_stops_between_two_of_them(site):
     slurm = site.slurm
+    site.daemon.teach("nobody", 5, request_s=2400, name="wrap")
     # Its tasks fit the gap even at their own limit, so they are backfilled with a soft limit or without.
     array = slurm.submit("--hold", "-t40", "--array=1-4", script="sleep 600")
     site.wait_for_mark(array, lambda mark: mark.time_min or mark.skipped)

@@ -59,10 +59,12 @@ def _withdraw_at_stop(settings: Settings) -> None:
     budget, records = withdrawal_budget(settings.follow), Records(settings.state)
     timer = threading.Timer(_WITHDRAWAL_AT_STOP_S, budget.cancel.set)
     timer.start()
+    is_whole = False
     try:
-        is_whole = not withdraw(budget, records, only_soft_limits=True).failed and not records.damage
-    except (Cancelled, CoralQError, RPCError):
-        is_whole = False
+        for _ in range(2):  # The signal that stops the daemon may also have ended one of its commands.
+            with suppress(Cancelled, CoralQError, RPCError):
+                is_whole = not withdraw(budget, records, only_soft_limits=True).failed and not records.damage
+                break
     finally:
         timer.cancel()
     if not is_whole:
