@@ -42,6 +42,8 @@ def test_the_commented_file_shows_every_setting_and_the_true_defaults(tmp_path):
         ('[retention]\nage = "6m"', "retention.age: this would delete"),
         ('scheduler = "slurm"\nmode = "soft-limit"\n[follow]\ninterval = "1m"', "under a minute"),
         ('state = "~no-such-user/state"', "state: ~no-such-user is nobody's home"),
+        ('scheduler = "slurm"\nmode = "priority"\nadmin_comment = false', "needs the records in `state`"),
+        ("[follow]\ndumps_per_interval = 2", "follow.dumps_per_interval"),
         ('state = ""', "state: the path is empty"),
         ('version = "1"', "no quotes"),
         ("quantile = nan", "quantile"),

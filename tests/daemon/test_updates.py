@@ -4,6 +4,7 @@ import tempfile
 from contextlib import suppress
 from pathlib import Path
 from types import SimpleNamespace
+from unittest.mock import MagicMock
 
 import pytest
 from hypothesis import given
@@ -24,6 +25,18 @@ SOFT = "coralq[estimate_s=100 upper_s=290 limit_min=60 time_min=5]"
 
 def limited(job_id=7, **fields):
     return waiting(job_id, **{"admin_comment": SOFT, "time_limit_min": 5} | fields)
+
+
+def follow(slurm, monkeypatch, **settings):
+    def queue(budget):
+        slurm.budget = budget
+        return slurm
+
+    monkeypatch.setattr(slurm_follower, "SlurmQueue", queue)
+    settings, problems = Settings(scheduler="slurm", **settings), Problems()
+    control = Control(settings, problems)
+    core = SimpleNamespace(settings=settings, problems=problems, control=control, site=MagicMock())
+    return slurm_follower.QueueFollower(core), core
 
 
 def time_out(*_, **__):
@@ -187,19 +200,23 @@ def test_the_budget_goes_to_the_jobs_in_most_danger():
     assert slurm.updated == [4, 4, 3, 2]
 
 
+def test_a_cut_limit_is_a_problem_and_is_not_learned_as_the_request(monkeypatch):
+    slurm = Controller(limited(1, time_limit=5), limited(2, time_limit=5, state="TIMEOUT", run_time=300))
+    monkeypatch.setattr(slurm_jobs, "load_cluster", lambda **_: CLUSTER)
+    follower, core = follow(slurm, monkeypatch, mode="advisory")
+    follower.one_pass()
+    (events,) = core.site.report_many.call_args.args
+    assert {(event.job.job_id, event.job.request_s) for event in events} == {("1", 3600), ("2", 3600)}
+    assert "Killed at that limit: job 2. Restored: job 1." in core.problems.current()[0]
+
+
 @pytest.mark.parametrize(("updates_time_out", "expected"), [(False, [50, 49, 48]), (True, [50])])
 def test_a_controller_that_times_out_gets_no_flood(monkeypatch, updates_time_out, expected):
-    def queue(budget):
-        slurm.budget = budget
-        return slurm
-
-    slurm, problems = Controller(*(limited(n, priority=n) for n in range(1, 51))), Problems()
+    slurm = Controller(*(limited(n, priority=n) for n in range(1, 51)))
     slurm.before_update = time_out if updates_time_out else slurm.before_update
     monkeypatch.setattr(slurm_jobs, "load_cluster", time_out)
-    monkeypatch.setattr(slurm_follower, "SlurmQueue", queue)
-    settings = Settings(scheduler="slurm", mode="soft-limit", follow={"updates_per_pass": 3})
-    core = SimpleNamespace(settings=settings, problems=problems, control=Control(settings, problems))
+    follower, core = follow(slurm, monkeypatch, mode="soft-limit", follow={"updates_per_pass": 3})
     with pytest.raises(RPCError, match="timed out"):
-        slurm_follower.QueueFollower(core).one_pass()
+        follower.one_pass()
     assert slurm.updated == expected
-    assert not any("SlurmUser" in problem for problem in problems.current())
+    assert not any("SlurmUser" in problem for problem in core.problems.current())

@@ -48,9 +48,8 @@ def _soft_limits(
         yield Check(name, "fail", f"Slurm would now kill {some_of(waiting)} at CoralQ's soft limit.", undo)
     if running and cluster.lacks_soft_limits:
         detail = f"After a requeue, Slurm would cut the limit of running {some_of(running)}."
-        yield Check(
-            name, "fail", detail, f"Put {SOFT_LIMIT_OPTION} back until then, or keep the daemon running."
-        )
+        cure = f"Put {SOFT_LIMIT_OPTION} back, or have a daemon running and not paused."
+        yield Check(name, "fail", detail, cure)
     if (waiting or running) and cluster.has_soft_limits:
         detail = f"CoralQ's are on {len(waiting):,} waiting and {len(running):,} running jobs"
         detail += f" (running: {some_of(running)})." if running else "."

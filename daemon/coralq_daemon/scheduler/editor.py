@@ -96,7 +96,8 @@ class Editor:
             if need is None or change is None:
                 continue
             calls = 2 if change.first else 1
-            if updates.left < min(calls, updates.most) or time.monotonic() > deadline:
+            is_spent = updates.left < min(calls, updates.most) or time.monotonic() > deadline
+            if is_spent or not self._may_write():
                 outcome.is_unfinished = True
                 break
             self._try(job, need, change, outcome)

@@ -85,9 +85,7 @@ class QueueFollower:
             self._control.changing_job,
         )
         self._reporter = QueueReporter(core, self._records)
-        self._cut: dict[
-            str, tuple[float, bool]
-        ] = {}  # When each job was found cut, and whether it was killed.
+        self._cut: dict[str, tuple[float, bool]] = {}  # When each job was found, and whether it was killed.
         core.problems.set("record of changes", self._records.damage)
 
     def one_pass(self) -> None:
