@@ -23,7 +23,10 @@ from coralq_deploy.install import write_files
 VERSIONS = ("22.05", "24.11")
 CHROOT = Path(os.environ.get("CORALQ_SLURM_CHROOT", "/var/cache/coralq-tests/slurm-24.11"))
 SCHEDULER_PARAMETERS = "bf_interval=2,bf_resolution=10,batch_sched_delay=0,sched_interval=2"
-_CLIENTS = ("sacct", "sacctmgr", "sbatch", "scancel", "scontrol", "sdiag", "sinfo", "sprio", "squeue", "srun")
+_CLIENTS = (
+    *("sacct", "sacctmgr", "sbatch", "scancel", "scontrol", "sdiag"),
+    *("sinfo", "sprio", "squeue", "srun", "sshare"),
+)
 _SYSTEM_PATH = "/usr/sbin:/usr/bin:/sbin:/bin"
 
 # $1 is the new root, if any. Without a second address on `lo`, name look-ups

@@ -9,6 +9,7 @@ import os
 import shlex
 import shutil
 import subprocess
+import sys
 import tempfile
 import time
 from collections.abc import Mapping, Sequence
@@ -79,8 +80,8 @@ class FastCluster:
 
     `nodes` and `partitions` map a name to its options in slurm.conf, and `settings` replace or extend the
     rest of that file. `accounting` holds sacctmgr commands, and `users` then maps each made-up user to the
-    options of `sacctmgr add user`. With `hooks`, CoralQ's are installed, for a daemon whose sockets are in
-    `folder`. From outside, Slurm's commands reach the cluster when run with `environment`.
+    options of `sacctmgr add user`. With `hooks`, CoralQ's are installed, for the daemon that `serve` starts.
+    From outside, Slurm's commands reach the cluster when run with `environment`.
     """
 
     def __init__(
@@ -150,8 +151,22 @@ class FastCluster:
         return done
 
     def start(self, *command: object, log: str, fast: bool = True) -> None:
-        """Start a program, such as CoralQ's daemon, that ends with the cluster. It prints to `folder/log`."""
+        """Start a program that ends with the cluster. It prints to `folder/log`."""
         self.run("sh", "-c", '"$@" >>"$0" 2>&1 &', self.folder / log, *command, fast=fast)
+
+    def serve(self, *settings: str) -> str:
+        """Start CoralQ's daemon on the fast clock, with these lines of TOML, and return its address.
+
+        Its state is in `folder/coralq-state`, and its log in `folder/coralq.log`.
+        """
+        address = f"unix:{self.folder}/coralq.sock"
+        common = ['scheduler = "slurm"', f'listen = "{address}"', 'state = "coralq-state"']
+        self._write("daemon.toml", [*common, *settings])
+        python = ("env", "FAKETIME_DONT_FAKE_MONOTONIC=1", sys.executable)
+        coralq = (*python, "-m", "coralq_deploy.fast_timers", self.speed)
+        self.start(*coralq, "serve", "--config", self.folder / "daemon.toml", log="coralq.log")
+        wait_for((self.folder / "hook.sock").exists, "CoralQ's daemon", _TIMEOUT_S)
+        return address
 
     def submit(self, *options: object, user: str, run_s: float, exit_code: int = 0) -> int:
         """Submit a job that runs for `run_s` on the cluster's clock, and return its id."""
@@ -160,9 +175,15 @@ class FastCluster:
         script = f"sleep {run_s / self.speed:.3f}; exit {exit_code}"
         return int(self.run(*sbatch, *options, "--wrap", script, user=user).stdout)
 
+    def reconfigure(self, **settings: str) -> None:
+        self._settings.update(settings)
+        self._write_slurm_conf(self._partitions)
+        self.run("scontrol", "reconfigure")
+
     def _inside(self, command: Sequence[object], user: str | None, fast: bool) -> list[str]:
         variables = {"SLURM_CONF": f"{self.folder}/slurm.conf", "TZ": "UTC", **(self._clock if fast else {})}
         return [
+            *("nice", "--adjustment=-15"),  # A wait for the CPU is as many times longer as the clock is fast.
             *self._enter,
             *(["setpriv", f"--reuid={user}", "--regid=users", "--clear-groups"] if user else []),
             *("env", f"--chdir={self.work}", *(f"{name}={value}" for name, value in variables.items())),
@@ -186,6 +207,9 @@ class FastCluster:
         self._write("slurmdbd.conf", database, 0o600)
         if self._hooks:
             write_files(self.folder, run_folder=self.folder, slurm_conf=self.folder / "slurm.conf")
+            with (self.folder / "job_submit.lua").open("a") as hook:  # Its deadline is on the fast clock.
+                hook.write(f'CORALQ = dofile("{self.folder}/coralq.lua")\n')
+                hook.write(f"CORALQ.deadline_s = {self.speed / 4}\n")
         # The controller wants a partition, and refuses one whose QOS does not exist yet.
         self._write_slurm_conf({"starting": ""})
 
@@ -264,8 +288,7 @@ class FastCluster:
             self.run("sacctmgr", "--immediate", *shlex.split(line))
         for name in self._users:
             self._wait_for_word(name, "sshare", "--all", "--noheader", "--format=User%40")
-        self._write_slurm_conf(self._partitions)
-        self.run("scontrol", "reconfigure")
+        self.reconfigure()
         for name in self._nodes:
             self.start("slurmd", "-N", name, log="slurmd.log")
         states = ("sinfo", "--noheader", "--Node", "--format=%t")
