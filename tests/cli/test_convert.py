@@ -32,3 +32,9 @@ def test_a_generated_log_stays_labelled_as_synthetic(coralq, tmp_path):
     log = read_log(tmp_path / "made.swf")
     assert log.synthetic
     assert log.jobs["runtime_s"].equals(synthetic_log(50, seed=3).jobs["runtime_s"])
+
+
+def test_a_name_that_ends_in_parquet_keeps_the_names(coralq, tmp_path):
+    (log := tmp_path / "jobs.txt").write_text(sacct())
+    coralq("convert", log, "--out", out := tmp_path / "jobs.parquet")
+    assert read_log(out).jobs["user"].tolist() == [job[1] for job in JOBS]

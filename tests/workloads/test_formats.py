@@ -116,7 +116,8 @@ def test_json_in_other_shapes(tmp_path, monkeypatch, content, block_size):
 
 
 @pytest.mark.parametrize(
-    "limit", [{"set": False, "infinite": True, "number": 0}, {"set": False, "number": 5}, 4294967295, None]
+    "limit",
+    [{"set": False, "infinite": True, "number": 0}, {"set": False, "number": 5}, 4294967295, None, 1e999],
 )
 def test_json_without_a_limit(tmp_path, limit):
     job = json_job()

@@ -29,8 +29,8 @@ from coralq_workloads.table import DETAILS
 
 _TIME_ROLES = ("submit_s", "eligible_s", "start_s", "end_s")
 _DURATION_ROLES = ("wait_s", "runtime_s", "request_s", "suspended_s")
-_LABEL_ROLES = ("job_id", "user", "name", "account", "queue", "cluster")
-_LABEL_ROLES += tuple(role for role, unknown in DETAILS.items() if unknown == "")
+_LABEL_ROLES = ["job_id", "user", "name", "account", "queue", "cluster"]
+_LABEL_ROLES += [role for role, unknown in DETAILS.items() if unknown == ""]
 _FRIDAY = 4
 BATCH_ROWS = 20_000
 Row = tuple[int, Sequence[str]]  # Its line's number, and its cells.

@@ -24,6 +24,7 @@ from coralq_workloads.readers.text import Text
 MAX_JOB_BYTES, MAX_DEPTH = 256 << 20, 5000
 _START = re.compile(r"""\s*(?:\{\s*(?:"|$)|\[\s*(?:[{\[]|$))""")
 _NO_JSON = re.compile(r"\n(?!null|true|false)(?:[A-Za-z`$#(]|\[\w+@).*")  # Such as a shell's prompt.
+_NO_NUMBER = re.compile(r'": ?(?:NaN|-?Infinity)\b')  # Python writes them, though JSON has neither.
 _STEPS, _NO_BRACKETS = bytes.maketrans(b"[{]}", b"\1\1\xff\xff"), bytes(set(range(256)) - set(b"[{]}"))
 _EXPORT = f"On Slurm, export the jobs with:\n  {SACCT_COMMAND}"
 _NO_VALUE = 0xFFFFFFFE  # Slurm's marks for unset and infinite are this and above.
@@ -125,7 +126,8 @@ def _jobs(text: Text, first_line: int, log: ParsedLog) -> Iterator[Any]:
     parser, size, depth = ijson.items_coro(jobs, path, multiple_values=True), 0, 0
     try:
         for chunk in chain([first], chunks):
-            data = (chunk[: after.start()] if (after := _NO_JSON.search(chunk)) else chunk).encode()
+            after = _NO_JSON.search(chunk)
+            data = _NO_NUMBER.sub('": null', chunk[: after.start()] if after else chunk).encode()
             # ijson has no limits of its own, and its memory grows with the square of the depth.
             brackets = np.frombuffer(data.translate(_STEPS, _NO_BRACKETS), np.int8)
             size, depths = size + len(data), depth + np.cumsum(np.append(0, brackets))
