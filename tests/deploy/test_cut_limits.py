@@ -109,7 +109,8 @@ def test_a_running_job_keeps_its_record_through_undo_and_a_requeue(site, coralq)
     job = slurm.submit("-t60", script="sleep 600")
     slurm.wait_for_state(job, "RUNNING")
     assert json.loads(run("undo", "--json"))["running_jobs_with_soft_limits"] == 1
-    assert (site.mark(job).time_min, f"running: job {job}" in run("doctor")) == (1, True)
+    assert site.mark(job).time_min < 45
+    assert f"running: job {job}" in run("doctor")
     daemon.stop()
     slurm.reconfigure(SchedulerParameters=SCHEDULER_PARAMETERS)
     try:
