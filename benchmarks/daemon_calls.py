@@ -3,7 +3,7 @@
     python benchmarks/daemon_calls.py
     python benchmarks/daemon_calls.py --beside ../other/.venv/bin/python
 
-The second times each kind of call here and in another checkout, in turns. See `daemon_turns.py`.
+The second times each kind of call here and in another checkout. See `daemon_checkouts.py`.
 """
 
 import argparse
@@ -30,10 +30,10 @@ from coralq_proto.v1 import runtime_pb2 as pb
 from coralq_proto.v1.runtime_pb2_grpc import RuntimeServiceStub
 from coralq_workloads import Workload, synthetic_log
 from coralq_workloads.timeline import recorded_events
-from daemon_turns import compare_with, cpu_of_family
+from daemon_checkouts import compare_with, cpu_of_family
 
 ROUND_TRIPS, CLIENTS, CALLS = 5000, 32, 100_000
-_TURN = 250  # The callers take turns, so that all meet the same noise.
+_CALLS_A_ROUND = 250  # The callers alternate, so that all meet the same noise.
 
 
 def serve_nothing(address: str, ready: Event) -> None:
@@ -50,10 +50,10 @@ def serve_nothing(address: str, ready: Event) -> None:
 def round_trips(callers: dict[str, Callable[[int], object]]) -> None:
     times: dict[str, list[float]] = {name: [] for name in callers}
     cpu_s = dict.fromkeys(callers, 0.0)
-    for first in range(0, ROUND_TRIPS, _TURN):
+    for first in range(0, ROUND_TRIPS, _CALLS_A_ROUND):
         for name, call in callers.items():
             before_s = cpu_of_family()
-            for number in range(first, first + _TURN):
+            for number in range(first, first + _CALLS_A_ROUND):
                 began = time.perf_counter()
                 call(number)
                 times[name].append((time.perf_counter() - began) * 1000)

@@ -27,8 +27,13 @@ def test_the_documented_names_are_the_exported_ones():
 
 def test_links_between_pages_lead_somewhere():
     for page in [*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")]:
-        for link in re.findall(r"\]\((?!https?:)([^)#]+)", page.read_text()):
-            assert (page.parent / link).exists(), f"{page.name}: {link}"
+        for file, section in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", page.read_text()):
+            target = page.parent / (file or page.name)
+            assert target.exists(), f"{page.name}: {file}"
+            if section:
+                headings = re.findall(r"(?m)^#+ (.+)", target.read_text().lower())
+                anchors = {re.sub(r"[^\w -]", "", each).replace(" ", "-") for each in headings}
+                assert section in anchors, f"{page.name}: {file}#{section}"
 
 
 def test_every_command_has_an_example():

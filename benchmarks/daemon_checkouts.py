@@ -1,4 +1,4 @@
-"""Each kind of daemon call, timed in two checkouts that take turns, so that both meet the same noise.
+"""Each kind of daemon call, timed in two checkouts by alternate rounds, so that both meet the same noise.
 
 `daemon_calls.py --beside PYTHON` runs this file once with each interpreter. Each then has a daemon and a
 client of its own checkout, so the file may use only what the first release had. Both get the same jobs, with
@@ -22,8 +22,8 @@ from coralq_cli.private_daemon import private_daemon
 from coralq_proto import Client, Job, ReplayScope
 from coralq_proto.messages import EventLike
 
-TURNS, USERS, JOBS_EACH, BULK = 16, 32, 500, 1000
-CALLS_A_TURN = {
+ROUNDS, USERS, JOBS_EACH, BULK = 16, 32, 500, 1000
+CALLS_A_ROUND = {
     "`Estimate`": 100,
     "`Estimate`, a user's first after a start": 1,
     "`EstimateBatch` of 100": 3,
@@ -66,7 +66,7 @@ class Caller:
 
     def calls(self, client: Client, scope: ReplayScope, hook: Path) -> dict[str, Callable[[], object]]:
         jobs, idle = [self.job() for _ in range(100)], iter(range(USERS // 2, USERS))
-        bulks = iter([[self.end(self.job()) for _ in range(BULK)] for _ in range(TURNS)])
+        bulks = iter([[self.end(self.job()) for _ in range(BULK)] for _ in range(ROUNDS)])
         asked, reported, replayed = itertools.cycle(jobs), self.lives(), self.lives()
         client.estimate_batch([self.job(user) for user in range(USERS // 2)])
         calls: list[Callable[[], object]] = [
@@ -79,7 +79,7 @@ class Caller:
             client.status,
             lambda: ask_hook(hook, next(asked)),
         ]
-        return dict(zip(CALLS_A_TURN, calls, strict=True))
+        return dict(zip(CALLS_A_ROUND, calls, strict=True))
 
 
 def ask_hook(path: Path, job: Job) -> None:
@@ -100,8 +100,8 @@ def cpu_of_family() -> float:
     return time.process_time() + sum(int(file.read_text().split()[0]) for file in threads) / 1e9
 
 
-def take_turns() -> None:
-    """For each name on standard input, make a turn's calls, and print a call's median and CPU seconds."""
+def serve_rounds() -> None:
+    """For each name on standard input, make a round's calls, and print a call's median and CPU seconds."""
     caller = Caller()
     with tempfile.TemporaryDirectory() as folder:
         settings = Path(folder, "coralq.toml")
@@ -118,7 +118,7 @@ def take_turns() -> None:
                 print(flush=True)
                 for name in map(str.strip, sys.stdin):
                     times, before_s = [], cpu_of_family()
-                    for _ in range(CALLS_A_TURN[name]):
+                    for _ in range(CALLS_A_ROUND[name]):
                         began = time.perf_counter()
                         calls[name]()
                         times.append(time.perf_counter() - began)
@@ -128,7 +128,7 @@ def take_turns() -> None:
 def compare_with(python: str) -> None:
     from common import markdown
 
-    def turn(worker: "subprocess.Popen[str]", name: str | None) -> list[float]:
+    def run_round(worker: "subprocess.Popen[str]", name: str | None) -> list[float]:
         assert worker.stdin and worker.stdout
         if name:
             print(name, file=worker.stdin, flush=True)
@@ -144,21 +144,21 @@ def compare_with(python: str) -> None:
             for each in (sys.executable, python)
         ]
         for worker in workers:
-            turn(worker, None)
-        turns: dict[str, list[tuple[list[float], list[float]]]] = {name: [] for name in CALLS_A_TURN}
-        for number, name in itertools.product(range(TURNS), CALLS_A_TURN):
-            found = {worker: turn(worker, name) for worker in workers[:: 1 if number % 2 else -1]}
-            turns[name].append((found[here], found[other]))
+            run_round(worker, None)
+        rounds: dict[str, list[tuple[list[float], list[float]]]] = {name: [] for name in CALLS_A_ROUND}
+        for number, name in itertools.product(range(ROUNDS), CALLS_A_ROUND):
+            found = {worker: run_round(worker, name) for worker in workers[:: 1 if number % 2 else -1]}
+            rounds[name].append((found[here], found[other]))
     rows = [
         [
             name,
             *(f"{median(pair[side][0] for pair in pairs) * 1000:.2f}" for side in (1, 0)),
             *(f"{median(ours[kind] / theirs[kind] for ours, theirs in pairs):.2f}" for kind in (0, 1)),
         ]
-        for name, pairs in turns.items()
+        for name, pairs in rounds.items()
     ]
     markdown(["Call", "There (ms)", "Here (ms)", "Time, here ÷ there", "CPU, here ÷ there"], rows)
 
 
 if __name__ == "__main__":
-    take_turns()
+    serve_rounds()
