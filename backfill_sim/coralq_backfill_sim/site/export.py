@@ -36,6 +36,8 @@ _ASSOCIATION_COLUMNS = (
     f"Cluster,Account,User,Partition,ParentName,Share,{_LIMITS},"
     "MaxJobs,MaxSubmit,MaxJobsAccrue,QOS,DefaultQOS"
 )
+# AdminComment has CoralQ's marks, which say what it did to each job.
+_JOB_COLUMNS = SACCT_FIELDS.replace(",State,", ",AdminComment,State,")
 _RESERVATION_COLUMNS = "Cluster,Name,TRES,TimeStart,TimeEnd,Nodename,Flags"
 
 
@@ -127,7 +129,7 @@ def _commands(settings: Record, days: int, jobs: bool) -> dict[str, list[str]]:
     if settings.text("PriorityType") != "priority/multifactor":
         del commands["shares.txt"]  # sshare refuses to run.
     if jobs:
-        commands[JOBS] = ["sacct", "-a", "-X", "-P", "-S", since, "-E", "now", "-o", SACCT_FIELDS]
+        commands[JOBS] = ["sacct", "-a", "-X", "-P", "-S", since, "-E", "now", "-o", _JOB_COLUMNS]
     return commands
 
 
