@@ -19,6 +19,11 @@ LATENCY = Histogram(
     ["method"],
     buckets=(0.0001, 0.00025, 0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.25, 1, 5),
 )
+WAITS = Histogram(
+    "coralq_wait_seconds",
+    "Time from a job's submission to its start.",
+    buckets=(10, 60, 600, 1800, 3600, 4 * 3600, 12 * 3600, 86400, 3 * 86400, 7 * 86400),
+)
 REFUSALS = Counter("coralq_refusals", "Calls that were refused.", ["code"])
 FALLBACKS = Counter("coralq_fallbacks", "Falls to advisory mode, and hook calls with no answer.", ["kind"])
 JOB_UPDATES = Counter("coralq_job_updates", "Changes to Slurm jobs by the follower.", ["outcome"])
@@ -37,6 +42,11 @@ _GAUGES = {
     "mae_s": ("coralq_mae_seconds", "Mean absolute error of the estimates."),
     "request_mae_s": ("coralq_request_mae_seconds", "Mean absolute error of the users' requests."),
     "underestimated_share": ("coralq_underestimated_ratio", "Share of jobs that outran their estimate."),
+    "started_jobs": ("coralq_started_jobs", "The last 24 hours' latest starts, which the waits cover."),
+    "mean_wait_s": ("coralq_mean_wait_seconds", "Mean wait of the jobs that started lately."),
+    "median_wait_s": ("coralq_median_wait_seconds", "Their median wait."),
+    "p99_wait_s": ("coralq_p99_wait_seconds", "The 99th percentile of their waits."),
+    "max_wait_s": ("coralq_max_wait_seconds", "Their longest wait."),
     "open_replays": ("coralq_open_replays", "Open replay scopes."),
     "followed_ago_s": ("coralq_followed_ago_seconds", "Time since the scheduler's jobs were last read."),
 }

@@ -21,6 +21,7 @@ from coralq_daemon.recall import Recall
 from coralq_daemon.retention import JOBS_PER_COMMIT, Expiry
 from coralq_daemon.settings import Settings
 from coralq_daemon.store import SCORED_JOBS, Applied, Changes, Ended, Score, Selection, Store, StoreError
+from coralq_daemon.waits import RecentWaits
 from coralq_daemon.wire import OverLimit, estimate_message
 from coralq_predictor import Dcoral, Model
 from coralq_proto.v1 import runtime_pb2 as pb
@@ -47,6 +48,7 @@ class Site:
         self._estimator.calibration.offset = store.note("calibration") or 0.0
         self._recall = Recall(self._estimator.history, store.reader, settings.retention.jobs_in_memory)
         self._scores = deque(store.scores(), SCORED_JOBS)
+        self._waits = RecentWaits(store)
         self._writing, self._memory = threading.Lock(), threading.Lock()
         self._uncommitted = False
 
@@ -87,6 +89,7 @@ class Site:
                 )
             if batch.active or batch.ended:
                 self._record(batch)
+                self._waits.add(batch)
                 if batch.touches_future:
                     self._reread(self._future.update(changed=True))
             return pb.ReportResponse(new_ends=batch.new_ends, future_events=batch.future_events)
@@ -165,6 +168,7 @@ class Site:
             status.mae_s = fsum(map(abs, map(sub, estimates, runtimes))) / len(scores)
             status.request_mae_s = fsum(map(sub, requests, runtimes)) / len(scores)
             status.underestimated_share = sum(map(lt, estimates, runtimes)) / len(scores)
+        self._waits.describe(status)
         return status
 
     def _delete(self, jobs: list[Ended]) -> int:

@@ -5,7 +5,7 @@ from coralq_cli.output import duration, print_json, say
 
 
 def status(server: Server = None, as_json: Json = False) -> None:
-    """Show a daemon's health and live accuracy.
+    """Show a daemon's health, its live accuracy and the latest waits.
 
     Example: coralq status --server unix:coralq.sock
     """
@@ -25,6 +25,12 @@ def status(server: Server = None, as_json: Json = False) -> None:
     say(f"CoralQ {now.version} has run at {client.address} for {duration(now.uptime_s)}.")
     say(f"It has served {now.model_id} for {duration(served_s)}.")
     say(f"Jobs: {now.finished_jobs:,} finished, {now.active_jobs:,} queued or running.")
+    if now.started_jobs:
+        say(
+            f"The latest {now.started_jobs:,} to start within 24 h waited {duration(now.mean_wait_s)} on "
+            f"average; median {duration(now.median_wait_s)}, 99th percentile {duration(now.p99_wait_s)}, "
+            f"longest {duration(now.max_wait_s)}."
+        )
     if now.scheduler != "none":
         ago = f"{duration(now.followed_ago_s)} ago" if now.HasField("followed_ago_s") else "never"
         say(f"Mode: {now.mode}. The jobs of {now.scheduler} were last read {ago}.")

@@ -73,6 +73,18 @@ class Reader:
         """
         return self._rows_unless_damaged(query, time_s)
 
+    def latest_starts(self, since_s: float, until_s: float, most: int) -> list[tuple[float, float]]:
+        """The latest starts within these times, each with its wait, oldest first."""
+        query = """
+            SELECT start_s, max(start_s - submit_s, 0) FROM (
+                SELECT end_s - runtime_s AS start_s, submit_s FROM (
+                    SELECT end_s, runtime_s, submit_s FROM ended INDEXED BY ended_by_time
+                    WHERE end_s BETWEEN ?1 AND ?2 AND runtime_s > 0 ORDER BY end_s DESC LIMIT ?3
+                ) UNION ALL SELECT start_s, submit_s FROM active
+            ) WHERE start_s BETWEEN ?1 AND ?2 ORDER BY start_s DESC LIMIT ?3
+        """
+        return self._rows_unless_damaged(query, since_s, until_s, most)[::-1]
+
     def last_heard_s(self, before_s: float) -> float | None:
         """The latest time in the store that lies before `before_s`."""
         query = """

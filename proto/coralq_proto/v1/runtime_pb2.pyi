@@ -507,6 +507,11 @@ class StatusResponse(_message.Message):
     FOLLOWED_AGO_S_FIELD_NUMBER: _builtins.int
     MODEL_UPTIME_S_FIELD_NUMBER: _builtins.int
     FUTURE_JOBS_FIELD_NUMBER: _builtins.int
+    STARTED_JOBS_FIELD_NUMBER: _builtins.int
+    MEAN_WAIT_S_FIELD_NUMBER: _builtins.int
+    MEDIAN_WAIT_S_FIELD_NUMBER: _builtins.int
+    P99_WAIT_S_FIELD_NUMBER: _builtins.int
+    MAX_WAIT_S_FIELD_NUMBER: _builtins.int
     version: _builtins.str
     model_id: _builtins.str
     quantile: _builtins.float
@@ -539,6 +544,14 @@ class StatusResponse(_message.Message):
     """For how long this run of the daemon has served this model."""
     future_jobs: _builtins.int
     """Stored jobs that are set aside because they are dated more than a day after the daemon's clock."""
+    started_jobs: _builtins.int
+    """The jobs that started in the last 24 hours, or the latest 10,000 of them. The four figures below are over
+    these. A wait runs from submission, so it includes time spent held or waiting for another job.
+    """
+    mean_wait_s: _builtins.float
+    median_wait_s: _builtins.float
+    p99_wait_s: _builtins.float
+    max_wait_s: _builtins.float
     @_builtins.property
     def problems(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
         """What is wrong now. A healthy daemon has none."""
@@ -565,17 +578,30 @@ class StatusResponse(_message.Message):
         followed_ago_s: _builtins.float | None = ...,
         model_uptime_s: _builtins.float | None = ...,
         future_jobs: _builtins.int = ...,
+        started_jobs: _builtins.int = ...,
+        mean_wait_s: _builtins.float | None = ...,
+        median_wait_s: _builtins.float | None = ...,
+        p99_wait_s: _builtins.float | None = ...,
+        max_wait_s: _builtins.float | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["_followed_ago_s", b"_followed_ago_s", "_mae_s", b"_mae_s", "_model_uptime_s", b"_model_uptime_s", "_request_mae_s", b"_request_mae_s", "_underestimated_share", b"_underestimated_share", "followed_ago_s", b"followed_ago_s", "mae_s", b"mae_s", "model_uptime_s", b"model_uptime_s", "request_mae_s", b"request_mae_s", "underestimated_share", b"underestimated_share"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_followed_ago_s", b"_followed_ago_s", "_mae_s", b"_mae_s", "_max_wait_s", b"_max_wait_s", "_mean_wait_s", b"_mean_wait_s", "_median_wait_s", b"_median_wait_s", "_model_uptime_s", b"_model_uptime_s", "_p99_wait_s", b"_p99_wait_s", "_request_mae_s", b"_request_mae_s", "_underestimated_share", b"_underestimated_share", "followed_ago_s", b"followed_ago_s", "mae_s", b"mae_s", "max_wait_s", b"max_wait_s", "mean_wait_s", b"mean_wait_s", "median_wait_s", b"median_wait_s", "model_uptime_s", b"model_uptime_s", "p99_wait_s", b"p99_wait_s", "request_mae_s", b"request_mae_s", "underestimated_share", b"underestimated_share"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_followed_ago_s", b"_followed_ago_s", "_mae_s", b"_mae_s", "_model_uptime_s", b"_model_uptime_s", "_request_mae_s", b"_request_mae_s", "_underestimated_share", b"_underestimated_share", "active_jobs", b"active_jobs", "configured_mode", b"configured_mode", "durable", b"durable", "finished_jobs", b"finished_jobs", "followed_ago_s", b"followed_ago_s", "future_jobs", b"future_jobs", "mae_s", b"mae_s", "mode", b"mode", "model_id", b"model_id", "model_uptime_s", b"model_uptime_s", "open_replays", b"open_replays", "problems", b"problems", "quantile", b"quantile", "request_mae_s", b"request_mae_s", "scheduler", b"scheduler", "scored_jobs", b"scored_jobs", "underestimated_share", b"underestimated_share", "uptime_s", b"uptime_s", "version", b"version"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_followed_ago_s", b"_followed_ago_s", "_mae_s", b"_mae_s", "_max_wait_s", b"_max_wait_s", "_mean_wait_s", b"_mean_wait_s", "_median_wait_s", b"_median_wait_s", "_model_uptime_s", b"_model_uptime_s", "_p99_wait_s", b"_p99_wait_s", "_request_mae_s", b"_request_mae_s", "_underestimated_share", b"_underestimated_share", "active_jobs", b"active_jobs", "configured_mode", b"configured_mode", "durable", b"durable", "finished_jobs", b"finished_jobs", "followed_ago_s", b"followed_ago_s", "future_jobs", b"future_jobs", "mae_s", b"mae_s", "max_wait_s", b"max_wait_s", "mean_wait_s", b"mean_wait_s", "median_wait_s", b"median_wait_s", "mode", b"mode", "model_id", b"model_id", "model_uptime_s", b"model_uptime_s", "open_replays", b"open_replays", "p99_wait_s", b"p99_wait_s", "problems", b"problems", "quantile", b"quantile", "request_mae_s", b"request_mae_s", "scheduler", b"scheduler", "scored_jobs", b"scored_jobs", "started_jobs", b"started_jobs", "underestimated_share", b"underestimated_share", "uptime_s", b"uptime_s", "version", b"version"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__followed_ago_s: _TypeAlias = _typing.Literal["followed_ago_s"]  # noqa: Y015
     _WhichOneofArgType__followed_ago_s: _TypeAlias = _typing.Literal["_followed_ago_s", b"_followed_ago_s"]  # noqa: Y015
     _WhichOneofReturnType__mae_s: _TypeAlias = _typing.Literal["mae_s"]  # noqa: Y015
     _WhichOneofArgType__mae_s: _TypeAlias = _typing.Literal["_mae_s", b"_mae_s"]  # noqa: Y015
+    _WhichOneofReturnType__max_wait_s: _TypeAlias = _typing.Literal["max_wait_s"]  # noqa: Y015
+    _WhichOneofArgType__max_wait_s: _TypeAlias = _typing.Literal["_max_wait_s", b"_max_wait_s"]  # noqa: Y015
+    _WhichOneofReturnType__mean_wait_s: _TypeAlias = _typing.Literal["mean_wait_s"]  # noqa: Y015
+    _WhichOneofArgType__mean_wait_s: _TypeAlias = _typing.Literal["_mean_wait_s", b"_mean_wait_s"]  # noqa: Y015
+    _WhichOneofReturnType__median_wait_s: _TypeAlias = _typing.Literal["median_wait_s"]  # noqa: Y015
+    _WhichOneofArgType__median_wait_s: _TypeAlias = _typing.Literal["_median_wait_s", b"_median_wait_s"]  # noqa: Y015
     _WhichOneofReturnType__model_uptime_s: _TypeAlias = _typing.Literal["model_uptime_s"]  # noqa: Y015
     _WhichOneofArgType__model_uptime_s: _TypeAlias = _typing.Literal["_model_uptime_s", b"_model_uptime_s"]  # noqa: Y015
+    _WhichOneofReturnType__p99_wait_s: _TypeAlias = _typing.Literal["p99_wait_s"]  # noqa: Y015
+    _WhichOneofArgType__p99_wait_s: _TypeAlias = _typing.Literal["_p99_wait_s", b"_p99_wait_s"]  # noqa: Y015
     _WhichOneofReturnType__request_mae_s: _TypeAlias = _typing.Literal["request_mae_s"]  # noqa: Y015
     _WhichOneofArgType__request_mae_s: _TypeAlias = _typing.Literal["_request_mae_s", b"_request_mae_s"]  # noqa: Y015
     _WhichOneofReturnType__underestimated_share: _TypeAlias = _typing.Literal["underestimated_share"]  # noqa: Y015
@@ -585,7 +611,15 @@ class StatusResponse(_message.Message):
     @_typing.overload
     def WhichOneof(self, oneof_group: _WhichOneofArgType__mae_s) -> _WhichOneofReturnType__mae_s | None: ...
     @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__max_wait_s) -> _WhichOneofReturnType__max_wait_s | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__mean_wait_s) -> _WhichOneofReturnType__mean_wait_s | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__median_wait_s) -> _WhichOneofReturnType__median_wait_s | None: ...
+    @_typing.overload
     def WhichOneof(self, oneof_group: _WhichOneofArgType__model_uptime_s) -> _WhichOneofReturnType__model_uptime_s | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__p99_wait_s) -> _WhichOneofReturnType__p99_wait_s | None: ...
     @_typing.overload
     def WhichOneof(self, oneof_group: _WhichOneofArgType__request_mae_s) -> _WhichOneofReturnType__request_mae_s | None: ...
     @_typing.overload
