@@ -28,10 +28,10 @@ for _module in _SHARED:
     share_with_kernels(_module)
 
 
-def entry_kernel(function: _Function, also: tuple[Path, ...] = ()) -> _Function:
+def entry_kernel(function: _Function, also: tuple[Path, ...] = (), **options: object) -> _Function:
     """An entry kernel whose cache also watches the shared arithmetic, and the timeline's constants."""
     watched = [Path(str(module.__file__)) for module in (*_SHARED, timeline)]
-    return compiling.entry_kernel(function, (*watched, *also))
+    return compiling.entry_kernel(function, (*watched, *also), **options)
 
 
 def large_kernel(function: _Function) -> _Function:

@@ -42,13 +42,11 @@ class Inference:
         }
 
     def describe(self) -> list[str]:
-        lines = [
-            "No outage was inferred: on no day did jobs wait throughout while a part stood idle."
-        ]
+        lines = ["No outage was inferred: on no day did jobs wait throughout while a part stood idle."]
         if self.outages:
             worst = max(self.outages, key=lambda each: each.share)
             lines[0] = (
-                f"Inferred outages on {len(self.outages):,} days, when jobs waited throughout and the machine "
+                f"Inferred outages on {len(self.outages):,} days, when jobs waited throughout and it "
                 f"was never full: {np.mean([each.share for each in self.outages]):.0%} of it on average, and "
                 f"{worst.share:.0%} on {datetime.fromtimestamp(worst.start_s, UTC):%Y-%m-%d}."
             )

@@ -21,11 +21,14 @@ class Layout:
         self.cpus = np.array([node.cpus for node in site.nodes], np.int64)
         self.memory = np.array([node.memory_mib for node in site.nodes], np.int64)
         self.gpus = np.array([sum(node.gpus.values()) for node in site.nodes], np.int64)
+        self.cpus_per_unit = [
+            1 if node.cpus % node.cpus_per_unit else node.cpus_per_unit for node in site.nodes
+        ]
         counted = {"nodes": len(site.nodes), "gpus": self.gpus.sum()}.get(workload.size, self.cpus.sum())
         self.processors = pool_size(workload) if self.pooled else int(counted)
         everything = Partition("", tuple(node.name for node in site.nodes), default=True)
         self.partitions = site.partitions if site.partitions and site.nodes else (everything,)
-        self._index = {node.name: index for index, node in enumerate(site.nodes)}
+        self.index = {node.name: index for index, node in enumerate(site.nodes)}
         self.partition_nodes = [self._mask(partition.nodes) for partition in self.partitions]
         self.node_sets: list[NDArray[np.bool_]] = []
         self._set_ids: dict[bytes, int] = {}
@@ -71,7 +74,7 @@ class Layout:
         return [pair for pair in booked if max(pair[0].start_s, first_s) < pair[0].end_s]
 
     def _enough_for(self, cpus: int, name: str, workload: Workload) -> NDArray[np.bool_]:
-        """Guess a reservation's nodes as Slurm picks them: the first of its jobs' or the default partition."""
+        """Guess a reservation's nodes: the first of its jobs' partition, or of the default one."""
         queues = set(workload.jobs["queue"][workload.jobs["reservation"] == name])
         named = [index for index, each in enumerate(self.partitions) if each.name in queues]
         default = [index for index, each in enumerate(self.partitions) if each.default]
@@ -82,5 +85,5 @@ class Layout:
 
     def _mask(self, names: tuple[str, ...]) -> NDArray[np.bool_]:
         mask = np.zeros(len(self.nodes), bool)
-        mask[[self._index[name] for name in names if name in self._index]] = True
+        mask[[self.index[name] for name in names if name in self.index]] = True
         return mask

@@ -3,9 +3,9 @@
 from bisect import bisect_right
 from collections import defaultdict
 from functools import cache
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
-from coralq_backfill_sim.site.model import Qos, Site, UserCap
+from coralq_backfill_sim.site.model import Partition, Qos, Site, UserCap
 from coralq_backfill_sim.slurm import records
 from coralq_backfill_sim.slurm.associations import Associations
 from coralq_backfill_sim.slurm.layout import Layout
@@ -33,6 +33,7 @@ class Kind(NamedTuple):
     request_s: float
     nice: int
     cap: int  # Which of the site's `user_caps` holds, or NONE.
+    running: bool  # It has started, so whatever would forbid that no longer matters.
     request: Request
 
 
@@ -51,10 +52,9 @@ class OptionMaker:
         self.ignores_queues = layout.pooled or not named & self._partitions.keys()
         self.foreign_queues = self.ignores_queues and bool(named and site.partitions and site.nodes)
         self.users: dict[str, int] = {}
-        self.most_nodes: dict[tuple[int, int, int], int] = {}  # By an option's node set, nodes and CPUs.
-        self._shape, self._owner, self._size_points = map(
-            cache, (self._shape_, self._owner_, self._size_points_)
-        )
+        self.most_nodes: dict[tuple[int, int, int], int] = {}  # By an option's node set, nodes and spread.
+        self._shape, self._owner = cache(self._find_shape), cache(self._find_owner)
+        self._size_points = cache(self._find_size_points)
 
     def options(self, kind: Kind) -> list[Option] | str:
         """The kind's options, or why it has none."""
@@ -81,17 +81,8 @@ class OptionMaker:
         shape = self._shape(number, node_set, kind.request)
         if isinstance(shape, str):
             return shape
-        if not partition.up:
-            return "its partition is not up"
-        if (
-            kind.request_s > (partition.max_time_s or kind.request_s)
-            and "partitiontimelimit" not in qos.flags
-        ):
-            return "it asks for more time than its partition allows"
-        if shape.nodes > (partition.max_nodes or shape.nodes) and "partitionmaxnodes" not in qos.flags:
-            return "it asks for more nodes than its partition allows"
-        if kind.request_s > limits.longest_s:
-            return "it asks for more time than its QOS or association allows"
+        if not kind.running and (reason := _forbidden(kind, shape, partition, qos, limits)):
+            return reason
         serial = self._site.scheduler.pack_serial_at_end and shape.least_cpus == 1
         choice = (
             records.LEAST_LOADED
@@ -103,32 +94,39 @@ class OptionMaker:
         standing = self.preemption.standing(number, qos)
         precedence = (2 * self.preemption.precedence(standing) + (reservation != NONE)) * _TIERS
         points += self._size_points(number, kind.request, shape, kind.gpu_type, kind.request_s) - kind.nice
+        cpu_billing, memory_billing, node_billing, gpu_billing = self._billing_weights(number, kind.gpu_type)
+        fields: dict[str, Any] = shape._asdict() | standing._asdict()
+        self.most_nodes[node_set, shape.nodes, shape.spread] = fields.pop("most_nodes")
         option = Option(
-            *(self.users.setdefault(kind.user, len(self.users)), association, number, reservation),
-            *(bool(kind.array_id), kind.request_s, kind.request.processors),
-            *(node_set, shape.nodes, shape.cpus, shape.memory, shape.gpus, shape.whole, choice),
-            precedence + min(partition.priority_tier, _TIERS - 1),
-            points if self._site.priority.multifactor else 0.0,
-            "noreserve" not in qos.flags,
-            *(
-                limits.first,
-                limits.end,
-                shape.least_cpus,
-                shape.least_memory,
-                shape.least_nodes,
-                shape.least_gpus,
-            ),
-            *self._billing_weights(number, kind.gpu_type),
-            *("max_tres" in self._site.priority.flags, qos.usage_factor),
-            *standing,
+            user=self.users.setdefault(kind.user, len(self.users)),
+            association=association,
+            partition=number,
+            reservation=reservation,
+            array=bool(kind.array_id),
+            limit_s=kind.request_s,
+            processors=kind.request.processors,
+            node_set=node_set,
+            choice=choice,
+            precedence=precedence + min(partition.priority_tier, _TIERS - 1),
+            points=points if self._site.priority.multifactor else 0.0,
+            reserves="noreserve" not in qos.flags,
+            first_limit=limits.first,
+            end_limit=limits.end,
+            cpu_billing=cpu_billing,
+            memory_billing=memory_billing,
+            node_billing=node_billing,
+            gpu_billing=gpu_billing,
+            bills_largest="max_tres" in self._site.priority.flags,
+            usage_factor=qos.usage_factor,
+            **fields,
         )
         alone = (shape.least_cpus, shape.least_memory, max(shape.nodes, shape.least_nodes), shape.least_gpus)
-        if any(records.amount(resource, option, *alone) > most for resource, most in limits.largest):
-            return "it alone exceeds a limit of its QOS or association"
-        self.most_nodes[node_set, shape.nodes, shape.cpus] = shape.most_nodes
-        return option
+        exceeds = any(records.amount(resource, option, *alone) > most for resource, most in limits.largest)
+        return (
+            "it alone exceeds a limit of its QOS or association" if exceeds and not kind.running else option
+        )
 
-    def _owner_(
+    def _find_owner(
         self, user: str, account: str, qos_name: str, partition: int, gpu_type: str, cap: int
     ) -> tuple[int, Qos, JobLimits, float]:
         holder = self._layout.partitions[partition]
@@ -145,7 +143,7 @@ class OptionMaker:
         )
         return association, qos, limits, self._points.of_owner(partition, qos, association)
 
-    def _shape_(self, partition: int, node_set: int, request: Request) -> Shape | str:
+    def _find_shape(self, partition: int, node_set: int, request: Request) -> Shape | str:
         layout = self._layout
         if layout.pooled:
             fits = request.processors <= layout.processors
@@ -159,7 +157,7 @@ class OptionMaker:
             else shape
         )
 
-    def _size_points_(
+    def _find_size_points(
         self, partition: int, request: Request, shape: Shape, gpu_type: str, limit_s: float
     ) -> float:
         if self._layout.pooled:
@@ -186,6 +184,18 @@ class OptionMaker:
         for name, weight in given.items():
             weights[resource_of(name, gpu_type)] += weight
         return weights[CPUS], weights[MEMORY], weights[NODES], weights[GPUS]
+
+
+def _forbidden(kind: Kind, shape: Shape, partition: Partition, qos: Qos, limits: JobLimits) -> str | None:
+    if not partition.up:
+        return "its partition is not up"
+    if kind.request_s > (partition.max_time_s or kind.request_s) and "partitiontimelimit" not in qos.flags:
+        return "it asks for more time than its partition allows"
+    if shape.nodes > (partition.max_nodes or shape.nodes) and "partitionmaxnodes" not in qos.flags:
+        return "it asks for more nodes than its partition allows"
+    if kind.request_s > limits.longest_s:
+        return "it asks for more time than its QOS or association allows"
+    return None
 
 
 def caps_in_force(caps: tuple[UserCap, ...], users: list[str], times_s: list[float]) -> list[int]:

@@ -22,9 +22,10 @@ class Option(NamedTuple):
     processors: int  # Its size as the log counts it. A pool knows nothing else.
 
     node_set: int
-    nodes: int  # Zero for a job whose CPUs may lie on any number of nodes.
-    cpus: int  # On each node, or in all if `nodes` is zero.
-    memory: int  # On each node, or for each CPU if `nodes` is zero.
+    nodes: int  # Zero for a job that takes any number of nodes.
+    cpus: int  # On each node, for a job that needs the same on all. Otherwise zero,
+    spread: int  # and this many in all, wherever they lie.
+    memory: int  # On each node, or with a `spread` for each CPU.
     gpus: int  # On each node.
     whole: bool  # It shares no node.
     choice: int
@@ -82,6 +83,28 @@ class Account(NamedTuple):
     share_of_all: float
 
 
+class Applied(NamedTuple):
+    """The site factor that a job really had: `first`, and after a wait of `later_s`, `later`."""
+
+    first: float
+    later: float
+    later_s: float
+    growth: float  # Either grows by this for each second of waiting,
+    most: float  # up to this.
+
+
+def applied_points(applied: Applied, waited_s: float) -> float:
+    points = applied.later if waited_s >= applied.later_s else applied.first
+    return min(points + applied.growth * waited_s, applied.most)
+
+
+def stay_in_order(older: Applied, newer: Applied) -> bool:
+    """Whether the factors of two jobs can never let the newer one overtake."""
+    same = older.first == newer.first and older.later == newer.later and older.most == newer.most
+    rising = older.later >= older.first and older.later_s == newer.later_s
+    return same and older.growth == newer.growth >= 0 and (rising or older.later == older.first)
+
+
 def billing(option: Option, cpus: int, memory: int, nodes: int, gpus: int) -> float:
     parts = (
         option.cpu_billing * cpus,
@@ -110,8 +133,8 @@ def offer(option: Option, cpus: int, free_cpus: int, free_memory: int, free_gpus
     """The CPUs that a node of `cpus`, with so much free, has for this job. Zero if it cannot take part."""
     if (option.whole and free_cpus < cpus) or free_gpus < option.gpus:
         return 0
-    if option.nodes:
-        return free_cpus if free_cpus >= option.cpus and free_memory >= option.memory else 0
+    if not option.spread:
+        return free_cpus - free_cpus % option.cpus if free_memory >= option.memory else 0
     return min(free_cpus, free_memory // option.memory) if option.memory else free_cpus
 
 

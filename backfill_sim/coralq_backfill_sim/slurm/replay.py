@@ -1,6 +1,6 @@
 """Replaying a log on a site."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -13,7 +13,7 @@ from coralq_backfill_sim.modes import Mode, SiteFactor
 from coralq_backfill_sim.schedule import Schedule
 from coralq_backfill_sim.site.model import Site
 from coralq_backfill_sim.slurm.plain.scheduler import SlurmScheduler
-from coralq_backfill_sim.slurm.records import NONE
+from coralq_backfill_sim.slurm.records import NONE, Applied
 from coralq_backfill_sim.slurm.setup import Setup, set_up
 from coralq_common.errors import CoralQError
 from coralq_workloads.table import Workload
@@ -32,7 +32,9 @@ def replay_site(
     window_s: float | None = None,
     progress: Callable[[int, int], None] | None = None,
     compiled: bool = True,
+    applied: Sequence[Applied] = (),
 ) -> Schedule:
+    """`applied` holds, for each of the log's jobs, the site factor that it really had."""
     check_jobs(workload)
     if mode == "priority" and not site.priority.multifactor:
         raise CoralQError(
@@ -43,6 +45,9 @@ def replay_site(
     seen, log_row = setup.arrivals.workload, setup.arrivals.log_row
     if not (log_row != NONE).any():
         raise _nothing_runs(workload, site, setup.left_out)
+    if applied:
+        none = Applied(0, 0, 0, 0, 0)
+        setup = replace(setup, applied=[none if row == NONE else applied[row] for row in log_row.tolist()])
     if not isinstance(estimator, Listener):
         known = known_estimates(workload, estimator)
         estimator = np.where(log_row == NONE, seen.jobs["request_s"], known[log_row])
@@ -79,7 +84,7 @@ def _run_plain(setup: Setup, feed: Feed, progress: Callable[[int, int], None] | 
 
 
 def _run_compiled(setup: Setup, feed: Feed, progress: Callable[[int, int], None] | None) -> Times:
-    from coralq_backfill_sim.slurm.kernel.running import run_kernel
+    from coralq_backfill_sim.slurm.compiled import run_kernel
 
     return run_kernel(setup, feed, progress)
 

@@ -1,8 +1,9 @@
 """A site and a log, as the numbers that both forms of the policy schedule."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import NamedTuple, get_type_hints
 
 import numpy as np
 import pandas as pd
@@ -13,7 +14,7 @@ from coralq_backfill_sim.site.model import Priority, Site
 from coralq_backfill_sim.slurm.arrivals import Arrivals, arrivals_of
 from coralq_backfill_sim.slurm.layout import Layout
 from coralq_backfill_sim.slurm.options import Kind, OptionMaker, caps_in_force
-from coralq_backfill_sim.slurm.records import NONE, Account, Limit, Option
+from coralq_backfill_sim.slurm.records import NONE, Account, Applied, Limit, Option
 from coralq_backfill_sim.slurm.shapes import Request
 from coralq_workloads.table import Workload
 
@@ -21,6 +22,7 @@ _REVISION_INTERVAL_S = 30.0
 _SOFT_ENDS_SINCE = (25, 5, 4)  # Until then, Slurm plans with a running job's hard limit.
 _RESET_EVERY = {"daily": "D", "weekly": "W-SUN", "monthly": "MS", "quarterly": "QS", "yearly": "YS"}
 _UNLIMITED = 1 << 62
+_STEPS = ("sched_interval_s", "bf_interval_s", "bf_resolution_s")
 
 
 class Rules(NamedTuple):
@@ -84,12 +86,14 @@ class Setup:
     limits: list[Limit]
     counters: int
     tree: list[Account]
+    usage: list[float]  # Each association's own, at the start.
     resets_s: list[float]  # When all usage is forgotten.
     users: int
     layout: Layout
     preempts: NDArray[np.bool_]
     left_out: dict[str, list[int]]  # Rows of the log that can never start, by the reason.
     warnings: list[str]
+    applied: Sequence[Applied] = ()  # Each arrival's, if any are known.
 
     @property
     def edges_s(self) -> list[float]:
@@ -104,12 +108,16 @@ def set_up(
     factor: SiteFactor | None = None,
     window_s: float | None = None,
     live: bool = False,
+    arrivals: Arrivals | None = None,
 ) -> Setup:
-    """With a `window_s`, `priority` mode gives the window's factor. `live` says that an estimator listens."""
-    live = live and mode != "advisory"
-    layout, arrivals = Layout(site, workload), arrivals_of(workload)
+    """With a `window_s`, `priority` mode gives the window's factor. `live` says that an estimator listens.
+
+    `arrivals` are a live queue's. Then those with a wait are running, and usage starts from `raw_usage`.
+    """
+    live, from_now = live and mode != "advisory", arrivals is not None
+    layout, arrivals = Layout(site, workload), arrivals or arrivals_of(workload)
     maker = OptionMaker(site, workload, layout)
-    kinds, described = _kinds(arrivals.workload, site, live)
+    kinds, described = _kinds(arrivals.workload, site, live, from_now)
     options: list[Option] = []
     first_option, refused = [0], {}
     for number, kind in enumerate(described):
@@ -129,10 +137,11 @@ def set_up(
         kinds[runnable],
         first_option,
         options,
-        [maker.most_nodes[each.node_set, each.nodes, each.cpus] for each in options],
+        [maker.most_nodes[each.node_set, each.nodes, each.spread] for each in options],
         maker.limit_table.limits,
         len(maker.limit_table.counters),
         maker.associations.tree(),
+        [each.raw_usage if from_now and each.user else 0.0 for each in maker.associations.all],
         _resets_s(site.priority, workload),
         len(maker.users),
         layout,
@@ -142,20 +151,22 @@ def set_up(
     )
 
 
-def _kinds(workload: Workload, site: Site, live: bool) -> tuple[NDArray[np.int64], list[Kind]]:
+def _kinds(
+    workload: Workload, site: Site, live: bool, from_now: bool
+) -> tuple[NDArray[np.int64], list[Kind]]:
     """Number the kinds. Where estimates matter, jobs of one kind also have one name and one comment."""
     jobs, cap = workload.jobs, np.full(len(workload), NONE)
     if site.user_caps:
         times_s = (jobs["submit_s"] + workload.epoch_s).tolist()
         cap = np.array(caps_in_force(site.user_caps, jobs["user"].tolist(), times_s))
         # A job that only takes room, or that jitter moved into the next period, may be larger than its cap.
-        cap[jobs["processors"].to_numpy() > np.array([each.processors for each in site.user_caps])[cap]] = (
-            NONE
-        )
+        most = np.array([each.processors for each in site.user_caps])[cap]
+        cap[jobs["processors"].to_numpy() > most] = NONE
+    running = jobs["wait_s"].notna() & from_now
     spreads = (jobs["allocated_nodes"] > jobs["nodes"]) & (jobs["nodes"] > 0)
     if spreads.any():
         spreads = spreads.groupby([jobs[name] for name in ("user", "name", "nodes", "cpus")]).transform("any")
-    jobs = jobs.assign(cap=cap, spreads=spreads)
+    jobs = jobs.assign(cap=cap, spreads=spreads, running=running)
     if site.nodes:  # Where a job happened to land must not set it apart from its like.
         plain = (jobs["allocated_cpus"] <= jobs["cpus"]) & (jobs["gpus"] == 0)
         jobs = jobs.assign(
@@ -188,15 +199,10 @@ def _rules(
     # Slurm takes this first-order step in each second.
     decay = max(1 - 0.693 / priority.half_life_s, 0.0) ** period_s if priority.half_life_s else 1.0
     version = tuple(int(part) for part in site.version.split("-")[0].split(".") if part.isdecimal())
-    counts = (
-        "default_queue_depth",
-        "partition_job_depth",
-        "sched_max_job_start",
-        "bf_job_part_count_reserve",
-    )
-    counts += tuple(name for name in Rules._fields if name.startswith("bf_max_job_"))  # type: ignore[assignment]
-    steps = ("sched_interval_s", "bf_interval_s", "bf_resolution_s")
-    times = ("batch_sched_delay_s", "bf_window_s", "bf_min_age_reserve_s", "bf_min_prio_reserve")
+    kinds = get_type_hints(Rules)
+    same = {name: kinds[name](value) for name, value in vars(given).items() if name in kinds}
+    same |= {name: value or _UNLIMITED for name, value in same.items() if kinds[name] is int}
+    same |= {name: float(max(round(same[name]), 1)) for name in _STEPS}
     return Rules(
         origin_s=float(math.floor(first_s)),
         processors=layout.processors,
@@ -208,12 +214,7 @@ def _rules(
         decay=decay,
         fair_tree="no_fair_tree" not in priority.flags,
         dampening=float(priority.dampening or 1),
-        assoc_limit_stop=given.assoc_limit_stop,
-        preempt_youngest_first=given.preempt_youngest_first,
-        backfill=given.backfill,
-        **{name: getattr(given, name) or _UNLIMITED for name in counts},
-        **{name: float(max(round(getattr(given, name)), 1)) for name in steps},  # type: ignore[arg-type]
-        **{name: float(getattr(given, name)) for name in times},  # type: ignore[arg-type]
+        **same,
         soft_limits=mode == "soft-limit",
         soft_ends=mode == "soft-limit" and version >= _SOFT_ENDS_SINCE,
         by_window=mode == "priority" and window_s is not None,

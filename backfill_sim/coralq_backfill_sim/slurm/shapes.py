@@ -27,6 +27,7 @@ class Shape(NamedTuple):
 
     nodes: int
     cpus: int
+    spread: int
     memory: int
     gpus: int
     whole: bool
@@ -41,13 +42,17 @@ def pool_shape(request: Request, unit: str) -> Shape:
     size = request.processors
     cpus = request.cpus or size if unit in ("nodes", "gpus") else size
     nodes, gpus = size if unit == "nodes" else request.nodes, size if unit == "gpus" else request.gpus
-    return Shape(0, 0, 0, 0, False, cpus, int(request.memory_mib), nodes, gpus, 0)
+    return Shape(0, 0, 0, 0, 0, False, cpus, int(request.memory_mib), nodes, gpus, 0)
 
 
 def shape_on(
     usable: NDArray[np.bool_], request: Request, unit: str, site: Site, partition: Partition, layout: Layout
 ) -> Shape | str:
-    """The job's shape on these nodes, or what they lack. A job's CPUs are split evenly over its nodes."""
+    """The job's shape on these nodes, or what they lack.
+
+    A log gives only totals. They are read as `--nodes` and `--ntasks`, so CPUs may lie unevenly on the nodes,
+    except for a job that has GPUs or whole nodes. A job of one node that some node could hold is one task.
+    """
     node_cpus, node_memory, node_gpus = layout.cpus[usable], layout.memory[usable], layout.gpus[usable]
     gpus = request.processors if unit == "gpus" else request.gpus
     if gpus and not node_gpus.any():
@@ -72,13 +77,15 @@ def shape_on(
         counted = memory
     else:  # The job did run, so it cannot have had a default that no node offers.
         counted = min(memory, int(max(cpus * (node_memory / node_cpus).max(), nodes * node_memory.min())))
-    too_wide = cpus > nodes * node_cpus.max()
-    if unit != "nodes" and not gpus and cpus > 1 and (too_wide or request.spreads or not request.nodes):
-        per_cpu = counted // cpus
+    any_nodes = cpus > nodes * node_cpus.max() or request.spreads or not request.nodes
+    uneven = nodes > 1 and not whole and not (node_cpus * nodes == cpus).all()
+    if unit != "nodes" and not gpus and cpus > 1 and (any_nodes or uneven):
+        nodes, per_cpu = 0 if any_nodes else nodes, counted // cpus
         offers = np.minimum(node_cpus, node_memory // per_cpu) if per_cpu else node_cpus
-        if offers.sum() < cpus:
-            return "CPUs" if node_cpus.sum() < cpus else "memory"
-        return Shape(0, cpus, per_cpu, 0, whole, cpus, memory, 0, 0, min(cpus, len(offers)))
+        if np.count_nonzero(offers) < nodes or np.sort(offers)[-nodes:].sum() < cpus:
+            too_few = np.sort(node_cpus)[-nodes:].sum() < cpus
+            return "nodes" if len(offers) < nodes else "CPUs" if too_few else "memory"
+        return Shape(nodes, 0, cpus, per_cpu, 0, whole, cpus, memory, 0, 0, nodes or min(cpus, len(offers)))
     each = (_split(cpus, nodes), counted // nodes, _split(gpus, nodes))
     fit = np.ones(len(node_cpus), bool)
     for name, has, needs in (
@@ -90,7 +97,9 @@ def shape_on(
         if (fit := fit & (has >= needs)).sum() < nodes:
             return name
     least_cpus = nodes * int(node_cpus[fit].min() if whole else each[0])
-    return Shape(nodes, *each, whole, least_cpus, memory, nodes if whole else 0, nodes * each[2], nodes)
+    return Shape(
+        nodes, each[0], 0, *each[1:], whole, least_cpus, memory, nodes if whole else 0, nodes * each[2], nodes
+    )
 
 
 def _memory(request: Request, cpus: int, nodes: int, site: Site, partition: Partition) -> int:

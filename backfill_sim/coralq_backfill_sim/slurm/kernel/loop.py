@@ -5,7 +5,7 @@ from pathlib import Path
 
 import numpy as np
 
-from coralq_backfill_sim.compiling import entry_kernel, share_with_kernels
+from coralq_backfill_sim.compiling import entry_kernel, large_kernel, share_with_kernels
 from coralq_backfill_sim.kernel import heap, profile
 from coralq_backfill_sim.kernel.state import Record
 from coralq_backfill_sim.slurm import records
@@ -13,7 +13,7 @@ from coralq_backfill_sim.slurm.kernel.bookings import list_current
 from coralq_backfill_sim.slurm.kernel.fair_share import advance_usage, update_factors
 from coralq_backfill_sim.slurm.kernel.passes import backfill_pass, could_start, main_pass, too_large_now
 from coralq_backfill_sim.slurm.kernel.queue import adopt_revision, join, leave
-from coralq_backfill_sim.slurm.kernel.runs import count_run, extend_soft_ends, log
+from coralq_backfill_sim.slurm.kernel.runs import begin_run, coarse_s, count_run, extend_soft_ends, log
 from coralq_backfill_sim.slurm.kernel.state import AT_EVENTS, AT_PASSES, AT_QUEUE, State
 from coralq_backfill_sim.slurm.records import REQUEUE_DELAY_S, next_on_grid, on_grid
 from coralq_common.compiling import inner_kernel
@@ -23,32 +23,37 @@ from coralq_workloads.timeline import FINISHED, REVISED, SUBMITTED, WITHDRAWN
 _STAGES_PER_CALL, _WORK_PER_CALL = 6000, 20_000_000
 
 share_with_kernels(records)
-_entry_kernel = partial(
-    entry_kernel, also=tuple(Path(str(each.__file__)) for each in (heap, profile, records))
-)
+_WATCHED = tuple(Path(str(module.__file__)) for module in (heap, profile, records))
+_entry_kernel = partial(entry_kernel, also=_WATCHED, _nrt=False)
 
 
 @_entry_kernel
 def advance(state: State) -> tuple[int, bool]:
-    """Run until estimates are needed, or for a while. Return the events logged, and whether all is over."""
+    """Run until estimates are needed, or for a while. Return the events logged, and whether all is over.
+
+    It calls the passes itself, because each level of calls above them is compiled with all of their code.
+    """
     machine = state.machines[0]
     machine.logged = machine.work = 0
-    return _run(machine, state)
-
-
-@inner_kernel
-def _run(machine: Record, state: State) -> tuple[int, bool]:
     for _ in range(_STAGES_PER_CALL):
         if machine.stage == AT_EVENTS:
             now = _next_instant(machine, state)
-            if now == np.inf:
+            if now == np.inf or now > machine.until_s:
                 return machine.logged, True
             machine.now, machine.stage = now, AT_QUEUE
             pause = _take_events(machine, state)
         elif machine.stage == AT_QUEUE:
             pause, machine.stage = _update_queue(machine, state), AT_PASSES
         else:
-            _run_passes(machine, state)
+            waiting = machine.waiting
+            main, backfill = _passes_due(machine, state)
+            if main:
+                main_pass(machine, state, machine.whole_s <= machine.now)
+            if backfill and machine.waiting:
+                backfill_pass(machine, state)
+            if machine.waiting < waiting:
+                machine.stuck = not _any_could_start(machine, state, 0, machine.grouped)
+            _set_timers(machine, machine.waiting < waiting)
             machine.stage = AT_EVENTS
             pause = machine.work > _WORK_PER_CALL or 2 * machine.logged > len(state.events.log)
         if pause:
@@ -85,9 +90,12 @@ def _take_events(machine: Record, state: State) -> bool:
         machine.ending -= 1
         _end(machine, state, row)
     while machine.arrived < len(jobs) and jobs[machine.arrived].arrival_s <= now:
-        events.joining[machine.joining] = machine.arrived
+        if jobs[machine.arrived].placed:
+            begin_run(machine, state, machine.arrived)
+        else:
+            events.joining[machine.joining] = machine.arrived
+            machine.joining += 1
         log(machine, events.log, SUBMITTED, machine.arrived)
-        machine.joining += 1
         machine.arrived += 1
     while machine.returning and events.returns[0].key <= now:
         row = events.joining[machine.joining] = heap.pop(events.returns, machine.returning)
@@ -150,8 +158,9 @@ def _update_queue(machine: Record, state: State) -> bool:
 
 
 @inner_kernel
-def _run_passes(machine: Record, state: State) -> None:
-    now, waiting = machine.now, machine.waiting
+def _passes_due(machine: Record, state: State) -> tuple[bool, bool]:
+    """Whether to run the main pass, and backfill. If so, the priorities are made ready."""
+    now = machine.now
     if machine.revision_s <= now:
         _adopt_revisions(machine, state)
     if machine.changed:
@@ -163,20 +172,15 @@ def _run_passes(machine: Record, state: State) -> None:
     )
     if machine.unsure:
         machine.stuck = not _any_could_start(machine, state, 0, machine.grouped)
-    if not machine.stuck and (main or backfill):
-        if (
-            machine.factors_old
-            and machine.weight_fair_share
-            and (machine.waiting > 1 or machine.bf_min_prio_reserve)
-        ):
-            update_factors(machine, state.accounting)
-        if main:
-            main_pass(machine, state, machine.whole_s <= now)
-        if backfill and machine.waiting:
-            backfill_pass(machine, state)
-        if machine.waiting < waiting:
-            machine.stuck = not _any_could_start(machine, state, 0, machine.grouped)
-    _set_timers(machine, machine.waiting < waiting)
+    if machine.stuck or not (main or backfill):
+        return False, False
+    if (
+        machine.factors_old
+        and machine.weight_fair_share
+        and (machine.waiting > 1 or machine.bf_min_prio_reserve)
+    ):
+        update_factors(machine, state.accounting)
+    return main, backfill
 
 
 @inner_kernel
@@ -191,6 +195,8 @@ def _set_timers(machine: Record, started: bool) -> None:
     machine.priorities_s = (
         _following(machine, machine.calc_period_s) if machine.waiting and machine.running else np.inf
     )
+    if machine.coarseness:
+        machine.priorities_s = max(machine.priorities_s, coarse_s(machine, now)[1])
 
 
 @inner_kernel
@@ -204,7 +210,7 @@ def _adopt_revisions(machine: Record, state: State) -> None:
     machine.revision_s = np.inf
 
 
-@inner_kernel
+@large_kernel
 def _any_could_start(machine: Record, state: State, first: int, end: int) -> bool:
     queue = state.queue
     machine.work += end - first

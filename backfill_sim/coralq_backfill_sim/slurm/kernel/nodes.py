@@ -3,6 +3,7 @@
 from coralq_backfill_sim.compiling import large_kernel
 from coralq_backfill_sim.kernel.state import Record, Records
 from coralq_backfill_sim.slurm.kernel.bookings import unbooked_from_s
+from coralq_backfill_sim.slurm.kernel.choice import add_offer, enough
 from coralq_backfill_sim.slurm.kernel.state import Resources
 from coralq_backfill_sim.slurm.records import NONE, offer
 from coralq_common.compiling import inner_kernel
@@ -12,45 +13,34 @@ from coralq_common.compiling import inner_kernel
 def gather(
     machine: Record, resources: Resources, option: Record, duration_s: float, everything: bool
 ) -> bool:
-    """List the nodes' offers, and return whether they are enough. Without `everything`, stop when they are."""
+    """List the offers, and return whether they are enough. Without `everything`, it may stop early."""
     if machine.open_old:
         machine.open_count, machine.open_old = 0, False
         for number in range(len(resources.nodes)):
             resources.open_nodes[machine.open_count] = number
             machine.open_count += resources.nodes[number].free_cpus > 0
-    lacking, machine.offered = option.nodes or option.cpus, 0
+    machine.offered = 0
     machine.work += machine.open_count
     for position in range(machine.open_count if option.nodes <= machine.open_count else 0):
         number = resources.open_nodes[position]
         node = resources.nodes[number]
         cpus = offer(option, node.cpus, node.free_cpus, node.free_memory, node.free_gpus)
         if cpus and _is_open(machine, resources, number, option, duration_s):
-            lacking -= add_offer(machine, resources.offers, option, number, cpus)
-            if lacking <= 0 and not everything:
+            add_offer(machine, resources.offers, number, cpus)
+            if not (everything or option.spread) and machine.offered == option.nodes:
                 break
-    return bool(lacking <= 0)
+    return machine.offered > 0 and enough(machine, resources.offers, resources.best, option)
 
 
 @inner_kernel
 def fits_if_idle(machine: Record, resources: Resources, option: Record) -> bool:
-    lacking = option.nodes or option.cpus
+    machine.offered = 0
     for number in range(len(resources.nodes)):
         node = resources.nodes[number]
         cpus = offer(option, node.cpus, node.cpus, node.memory, node.gpus)
         if cpus and _is_open(machine, resources, number, option, option.limit_s):
-            lacking -= 1 if option.nodes else cpus
-            if lacking <= 0:
-                return True
-    return False
-
-
-@inner_kernel
-def add_offer(machine: Record, offers: Records, option: Record, node: int, cpus: int) -> int:
-    """Return what the offer is worth: a node, or its CPUs."""
-    offered = offers[machine.offered]
-    offered.node, offered.cpus, offered.taken, offered.used = node, cpus, 0, False
-    machine.offered += 1
-    return 1 if option.nodes else cpus
+            add_offer(machine, resources.offers, number, cpus)
+    return enough(machine, resources.offers, resources.best, option)
 
 
 @inner_kernel
@@ -68,21 +58,21 @@ def _is_open(machine: Record, resources: Resources, number: int, option: Record,
 def make_shares(machine: Record, resources: Resources, job: Record, option: Record) -> None:
     """Turn the offers that were taken into the job's shares. The nodes do not hold them yet."""
     job.nodes = job.cpus = job.gpus = 0
+    left, to_come = option.spread, 0
+    for position in range(machine.offered):
+        to_come += resources.offers[position].taken
     for position in range(machine.offered):
         offered = resources.offers[position]
         if offered.taken:
+            to_come -= 1
+            cpus = min(offered.cpus, left - to_come) if option.spread else option.cpus
+            left -= cpus
             number, node = machine.free_share, resources.nodes[offered.node]
             share = resources.shares[number]
-            machine.free_share, share.next_of_job, job.first_share = (
-                share.next_of_job,
-                job.first_share,
-                number,
-            )
-            share.node, share.memory = offered.node, option.memory * (1 if option.nodes else offered.taken)
-            share.cpus, share.gpus = (
-                min(offered.taken + -offered.taken % node.cpus_per_unit, offered.cpus),
-                option.gpus,
-            )
+            machine.free_share = share.next_of_job
+            share.next_of_job, job.first_share = job.first_share, number
+            share.node, share.memory = offered.node, option.memory * (cpus if option.spread else 1)
+            share.cpus, share.gpus = cpus + -cpus % node.cpus_per_unit, option.gpus
             if option.whole:
                 share.cpus, share.gpus = node.cpus, node.gpus
             job.nodes += 1

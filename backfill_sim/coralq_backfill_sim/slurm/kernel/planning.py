@@ -6,8 +6,7 @@ from coralq_backfill_sim.compiling import large_kernel
 from coralq_backfill_sim.kernel.heap import pop, push
 from coralq_backfill_sim.kernel.state import Record, Records
 from coralq_backfill_sim.slurm.kernel.bookings import unbooked_from_s
-from coralq_backfill_sim.slurm.kernel.choice import choose
-from coralq_backfill_sim.slurm.kernel.nodes import add_offer
+from coralq_backfill_sim.slurm.kernel.choice import add_offer, choose, enough
 from coralq_backfill_sim.slurm.kernel.state import Resources
 from coralq_backfill_sim.slurm.records import NONE, offer, on_grid
 from coralq_common.compiling import inner_kernel
@@ -15,7 +14,7 @@ from coralq_common.compiling import inner_kernel
 
 @large_kernel
 def reserve(machine: Record, resources: Resources, option: Record, duration_s: float) -> bool:
-    """No time before the one at which enough nodes could each take part will do, so leap there, and repeat."""
+    """No time will do before enough nodes could each take part, so leap to that time, and repeat."""
     nodes, start_s, last_s = resources.nodes, machine.now, machine.now + machine.bf_window_s
     for number in range(len(nodes)):
         usable = resources.node_sets[option.node_set, number]
@@ -36,8 +35,8 @@ def reserve(machine: Record, resources: Resources, option: Record, duration_s: f
 def _update_ready(
     machine: Record, resources: Resources, option: Record, start_s: float, duration_s: float
 ) -> float:
-    """Set each node's `ready_s`, from `start_s` on. Return the time by which as many are ready as it needs."""
-    needed, kept, latest = max(option.nodes, 1), 0, resources.earliest  # The heap has the latest on top.
+    """Set each node's `ready_s`, from `start_s` on. Return when as many are ready as the job needs."""
+    needed, kept, latest = max(option.nodes, 1), 0, resources.best  # The heap has the latest on top.
     machine.work += len(resources.nodes)
     for number in range(len(resources.nodes)):
         node = resources.nodes[number]
@@ -58,13 +57,8 @@ def _update_ready(
 @inner_kernel
 def _free_s(shares: Records, node: Record, option: Record) -> float:
     """When enough of the node's running jobs will have ended for it to take part."""
-    cpus, memory, gpus, time_s, number = (
-        node.free_cpus,
-        node.free_memory,
-        node.free_gpus,
-        -np.inf,
-        node.first_share,
-    )
+    cpus, memory, gpus = node.free_cpus, node.free_memory, node.free_gpus
+    time_s, number = -np.inf, node.first_share
     while not offer(option, node.cpus, cpus, memory, gpus):
         if number == NONE:
             return np.inf
@@ -89,7 +83,7 @@ def _unreserved_s(
 @inner_kernel
 def _gather_at(machine: Record, resources: Resources, option: Record, start_s: float) -> float:
     """List the offers for this time. Return it if they are enough, or else the next time that they grow."""
-    lacking, growth_s, machine.offered = option.nodes or option.cpus, np.inf, 0
+    growth_s, machine.offered = np.inf, 0
     for number in range(len(resources.nodes)):
         node = resources.nodes[number]
         if node.ready_s > start_s:
@@ -98,18 +92,12 @@ def _gather_at(machine: Record, resources: Resources, option: Record, start_s: f
         cpus, memory, gpus, share = node.free_cpus, node.free_memory, node.free_gpus, node.first_share
         while share != NONE and resources.shares[share].end_s <= start_s:
             ended = resources.shares[share]
-            cpus, memory, gpus, share = (
-                cpus + ended.cpus,
-                memory + ended.memory,
-                gpus + ended.gpus,
-                ended.next_on_node,
-            )
+            cpus, memory, gpus = cpus + ended.cpus, memory + ended.memory, gpus + ended.gpus
+            share = ended.next_on_node
         if share != NONE:
             growth_s = min(growth_s, resources.shares[share].end_s)
-        lacking -= add_offer(
-            machine, resources.offers, option, number, offer(option, node.cpus, cpus, memory, gpus)
-        )
-    return start_s if lacking <= 0 else growth_s
+        add_offer(machine, resources.offers, number, offer(option, node.cpus, cpus, memory, gpus))
+    return start_s if enough(machine, resources.offers, resources.best, option) else growth_s
 
 
 @inner_kernel

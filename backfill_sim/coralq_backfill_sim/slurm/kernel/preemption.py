@@ -21,7 +21,7 @@ def has_victims(machine: Record, accounting: Accounting, option: Record) -> bool
 
 @large_kernel
 def preempt_for(machine: Record, state: State, option: Record) -> None:
-    """Take candidates off the machine until the job fits, put them back, and stop those that were in its way."""
+    """Lift candidates off the machine until the job fits, put them back, and stop those in its way."""
     queue, resources, victims = state.queue, state.resources, state.resources.victims
     candidates = _list_candidates(machine, state, option)
     if machine.pooled and option.processors <= machine.free:

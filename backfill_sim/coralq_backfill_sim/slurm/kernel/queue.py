@@ -6,7 +6,7 @@ from coralq_backfill_sim.kernel.heap import pop, push
 from coralq_backfill_sim.kernel.state import Record, Records
 from coralq_backfill_sim.overrun import usable_s
 from coralq_backfill_sim.slurm.kernel.state import Queue
-from coralq_backfill_sim.slurm.records import HIGHEST_PRIORITY, NONE
+from coralq_backfill_sim.slurm.records import HIGHEST_PRIORITY, NONE, applied_points, stay_in_order
 from coralq_common.compiling import inner_kernel
 
 _PRIORITIES = float(HIGHEST_PRIORITY + 1)
@@ -66,13 +66,8 @@ def begin_pass(machine: Record, queue: Queue, tree: Records) -> None:
         group.first_entry = machine.entered
         for option in range(queue.first_option[group.kind], queue.first_option[group.kind + 1]):
             entry = queue.entries[machine.entered]
-            entry.group, entry.option, entry.reserved, entry.late, entry.beyond = (
-                number,
-                option,
-                0,
-                False,
-                False,
-            )
+            entry.group, entry.option, entry.reserved = number, option, 0
+            entry.late = entry.beyond = False
             machine.entered += 1
             enter(machine, queue, tree, entry, group.first)
     machine.work += machine.entered
@@ -83,7 +78,7 @@ def enter(machine: Record, queue: Queue, tree: Records, entry: Record, row: int)
     """Put this job of the entry in the heap, unless there is none."""
     if row != NONE:
         group, option = queue.groups[entry.group], queue.options[entry.option]
-        priority = _priority(machine, tree, queue.jobs[row], option, group)
+        priority = _priority(machine, queue, tree, row, option, group)
         index = row * machine.most_options + entry.option - queue.first_option[group.kind]
         push(queue.order, machine.heaped, -(option.precedence * _PRIORITIES + priority), index)
         machine.heaped += 1
@@ -99,9 +94,8 @@ def next_in_order(machine: Record, queue: Queue, tree: Records) -> tuple[int, in
         group = queue.groups[queue.jobs[row].group]
         if queue.jobs[row].waiting:
             return row, group.first_entry + which, priority
-        enter(
-            machine, queue, tree, queue.entries[group.first_entry + which], group.first
-        )  # It started elsewhere.
+        # It has started in another partition, so the next of its group takes its place.
+        enter(machine, queue, tree, queue.entries[group.first_entry + which], group.first)
     return NONE, NONE, 0.0
 
 
@@ -114,14 +108,16 @@ def tally(machine: Record, queue: Queue, counted: int, index: int) -> Record:
 
 
 @inner_kernel
-def _priority(machine: Record, tree: Records, job: Record, option: Record, group: Record) -> int:
-    waited_s = max(machine.calculated_s - job.since_s, 0.0)
+def _priority(machine: Record, queue: Queue, tree: Records, row: int, option: Record, group: Record) -> int:
+    waited_s = max(machine.calculated_s - queue.jobs[row].since_s, 0.0)
     points = option.points + machine.weight_age * min(waited_s / machine.max_age_s, 1.0)
     points += machine.weight_fair_share * tree[option.association].factor
     if machine.by_window:
         points += group.merit
     if machine.by_merit:
         points += modes.merit_points(machine, machine.factor_scale, group.merit, waited_s)
+    if len(queue.applied):
+        points += applied_points(queue.applied[row], waited_s)
     return int(min(max(points, 1), HIGHEST_PRIORITY))
 
 
@@ -153,6 +149,8 @@ def _follows(
 ) -> bool:
     job, last = queue.jobs[row], queue.jobs[group.last]
     alike = machine.live or option.array or (rank_s == group.rank_s and soft_s == group.soft_s)
+    if len(queue.applied):
+        alike &= stay_in_order(queue.applied[group.last], queue.applied[row])
     return bool(
         alike and group.last < row and last.since_s <= job.since_s and last.withdraw_s == job.withdraw_s
     )

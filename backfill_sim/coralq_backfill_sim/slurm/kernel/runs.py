@@ -1,5 +1,7 @@
 """Jobs starting and ending, in a pool or on nodes."""
 
+import numpy as np
+
 from coralq_backfill_sim.compiling import large_kernel
 from coralq_backfill_sim.kernel.heap import push
 from coralq_backfill_sim.kernel.state import Record
@@ -14,6 +16,8 @@ from coralq_backfill_sim.slurm.records import NEVER, NONE, billing
 from coralq_common.compiling import inner_kernel
 from coralq_workloads.timeline import STARTED, Timeline
 
+_FINE_S = 600.0  # The coarse grid's first step is `coarseness` times this.
+
 
 @inner_kernel
 def fits(machine: Record, state: State, option: Record, duration_s: float, to_start: bool) -> bool:
@@ -27,12 +31,8 @@ def fits(machine: Record, state: State, option: Record, duration_s: float, to_st
 def try_start(machine: Record, state: State, row: int, entry: Record) -> bool:
     queue, resources = state.queue, state.resources
     job, option = queue.jobs[row], queue.options[entry.option]
-    job.first_share, job.cpus, job.nodes, job.gpus = (
-        NONE,
-        option.least_cpus,
-        option.least_nodes,
-        option.least_gpus,
-    )
+    job.cpus, job.nodes, job.gpus = option.least_cpus, option.least_nodes, option.least_gpus
+    job.first_share = NONE
     if not machine.pooled:
         choose(machine, resources.nodes, resources.offers, option)
         nodes.make_shares(machine, resources, job, option)
@@ -42,25 +42,45 @@ def try_start(machine: Record, state: State, row: int, entry: Record) -> bool:
     job.planned_s = option.limit_s
     if machine.soft_ends:
         job.planned_s = backfill_duration_s(machine, resources, option, queue.groups[entry.group])
-    job.start_s, job.end_s, job.planned_end_s = (
-        machine.now,
-        machine.now + job.runtime_s,
-        machine.now + job.planned_s,
-    )
-    if machine.listed > 2 * machine.running:
-        pool.tidy_running(machine, resources.running, queue.jobs)
-    listed = resources.running[machine.listed]
-    listed.row, listed.size, listed.start_s = row, option.processors, machine.now
-    machine.listed += 1
+    job.start_s, job.planned_end_s = machine.now, machine.now + job.planned_s
     job.option, job.preempted, job.requeued = entry.option, False, False
     leave(machine, queue, row)
+    begin_run(machine, state, row)
+    log(machine, state.events.log, STARTED, row)
+    if row == machine.awaited:
+        machine.until_s = machine.now
+    return True
+
+
+@large_kernel
+def begin_run(machine: Record, state: State, row: int) -> None:
+    """The job has its start, its plan and its shares."""
+    resources, job = state.resources, state.queue.jobs[row]
+    size = state.queue.options[job.option].processors
+    job.end_s = job.start_s + job.runtime_s
+    if machine.coarseness:
+        before_s, after_s = coarse_s(machine, job.end_s)
+        later = after_s - job.end_s < job.end_s - before_s and after_s <= job.planned_end_s
+        job.end_s = max(after_s if later else before_s, machine.now)
+    if machine.listed > 2 * machine.running:
+        pool.tidy_running(machine, resources.running, state.queue.jobs)
+    listed = resources.running[machine.listed]
+    listed.row, listed.size, listed.start_s = row, size, job.start_s
+    machine.listed += 1
     count_run(machine, state, job, 1)
     if machine.points:
-        pool.take(machine, resources.profile, machine.now, job.planned_end_s, option.processors)
+        pool.take(machine, resources.profile, machine.now, job.planned_end_s, size)
     push(state.events.ends, machine.ending, job.end_s, row)
     machine.ending += 1
-    log(machine, state.events.log, STARTED, row)
-    return True
+
+
+@inner_kernel
+def coarse_s(machine: Record, time_s: float) -> tuple[float, float]:
+    """The two times around this one, on a grid whose steps grow by `coarseness` with each."""
+    step = np.floor(np.log1p((time_s - machine.origin_s + 0.5) / _FINE_S) / machine.coarseness)
+    before_s = np.floor(_FINE_S * np.expm1(step * machine.coarseness))
+    after_s = np.floor(_FINE_S * np.expm1((step + 1) * machine.coarseness))
+    return machine.origin_s + before_s, machine.origin_s + after_s
 
 
 @large_kernel

@@ -6,7 +6,7 @@ import numpy as np
 
 from coralq_backfill_sim.kernel.state import Records
 from coralq_backfill_sim.modes import SiteFactor
-from coralq_backfill_sim.slurm.records import Account, Booking, Limit, Option
+from coralq_backfill_sim.slurm.records import Account, Applied, Booking, Limit, Option
 from coralq_backfill_sim.slurm.setup import Rules
 from coralq_workloads.timeline import Answers, Timeline
 
@@ -22,7 +22,7 @@ def _record(*tuples: type, whole: str = "", real: str = "", flags: str = "") -> 
     return np.dtype(fields, align=True)
 
 
-OPTION, LIMIT, BOOKING = _record(Option), _record(Limit), _record(Booking)
+OPTION, LIMIT, BOOKING, APPLIED = _record(Option), _record(Limit), _record(Booking), _record(Applied)
 
 MACHINE = _record(
     Rules,
@@ -31,8 +31,10 @@ MACHINE = _record(
     whole="ending returning listed points grouped entered heaped open_count offered planned current logged "
     # How far the sorted inputs have been read, and the arrivals that have yet to join the queue.
     "arrived withdrawn edges_passed resets_passed joining "
-    "free free_share running waiting preemptable most_options column stage stamp work",
-    real="now calculated_s horizon_s short_s last_short_s whole_s backfill_s priorities_s revision_s",
+    "free free_share running waiting preemptable most_options column stage stamp work awaited",
+    real="now calculated_s horizon_s short_s last_short_s whole_s backfill_s priorities_s revision_s "
+    # A forecast stops at `until_s`, or when the row `awaited` starts, and may round times (see `coarse_s`).
+    "until_s coarseness",
     # `stuck`: no waiting job could start. `unsure`: that is not known. The next two say what is out of date.
     flags="changed stuck unsure factors_old open_old closing",
 )
@@ -40,7 +42,7 @@ MACHINE = _record(
 JOB = _record(
     whole="kind group next_sibling first_share nodes cpus gpus option",
     real="arrival_s since_s runtime_s withdraw_s start_s end_s planned_s planned_end_s",
-    flags="waiting running preempted requeued",
+    flags="waiting running preempted requeued placed",  # `placed`: it is running when it arrives.
 )
 # `position` is its place in `State.group_order`, and `first_entry` that of its first option in a pass.
 GROUP = _record(whole="kind first last position first_entry", real="rank_s soft_s merit")
@@ -64,7 +66,7 @@ NODE = _record(
 )
 SHARE = _record(whole="node cpus memory gpus next_of_job next_on_node", real="end_s")  # On a node, by end.
 PLAN = _record(whole="next", real="from_s until_s")  # On a node, by start.
-OFFER = _record(whole="node cpus end taken", flags="used")  # `end` is that of the stretch that it begins.
+OFFER = _record(whole="node cpus end", flags="tried taken")  # `end` and `tried` are of the stretch it begins.
 
 
 class Queue(NamedTuple):
@@ -78,6 +80,7 @@ class Queue(NamedTuple):
     order: Records  # A heap of the entries' next jobs.
     tallies: Records  # TALLY, a row for each thing that a pass counts.
     answers: Answers
+    applied: Records  # APPLIED, by row, or empty.
 
 
 class Events(NamedTuple):
@@ -116,7 +119,7 @@ class Resources(NamedTuple):
     shares: Records  # SHARE
     plans: Records  # PLAN
     offers: Records  # OFFER
-    earliest: Records  # A heap of nodes.
+    best: Records  # A heap, to find the best few nodes.
     victims: Records  # Rows.
 
 

@@ -15,7 +15,7 @@ from coralq_backfill_sim.slurm.setup import Setup
 class Controller:
     def __init__(self, setup: Setup) -> None:
         self.setup, self.rules = setup, setup.rules
-        self.fair_share = FairShare(setup.rules, setup.tree, setup.resets_s)
+        self.fair_share = FairShare(setup)
         self.queue, self.counters = Queue(setup, self.fair_share), Counters(setup)
         self.runs: dict[ActiveJob, Run] = {}
         self._has_run: set[ActiveJob] = set()

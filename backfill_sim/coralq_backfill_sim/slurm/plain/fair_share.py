@@ -5,16 +5,17 @@ from collections.abc import Sequence
 from itertools import pairwise
 
 from coralq_backfill_sim.slurm.records import Account
-from coralq_backfill_sim.slurm.setup import Rules
+from coralq_backfill_sim.slurm.setup import Setup
 
 
 class FairShare:
     """Like Slurm, it brings usage and factors up to date once in each PriorityCalcPeriod."""
 
-    def __init__(self, rules: Rules, tree: list[Account], resets_s: Sequence[float]) -> None:
-        self._rules, self._tree, self._resets_s = rules, tree, sorted(resets_s, reverse=True)
+    def __init__(self, setup: Setup) -> None:
+        rules, tree = setup.rules, setup.tree
+        self._rules, self._tree, self._resets_s = rules, tree, sorted(setup.resets_s, reverse=True)
         self.calculated_s = rules.origin_s
-        self._usage = [0.0] * len(tree)
+        self._usage = list(setup.usage)
         self._rate = [0.0] * len(tree)  # What the running jobs are billed for a second,
         self._correction = [0.0] * len(tree)  # and what that misses of this period, by their starts and ends.
         self._running = [0] * len(tree)

@@ -1,19 +1,13 @@
-"""Placing jobs on nodes, as select/cons_tres does without a topology."""
+"""What nodes can offer a job, now and later."""
 
 from collections import defaultdict
 from collections.abc import Collection, Iterable
-from itertools import groupby
-from typing import NamedTuple
 
+from coralq_backfill_sim.slurm.plain.choice import Offer, choose_nodes
 from coralq_backfill_sim.slurm.plain.placement import Placement
 from coralq_backfill_sim.slurm.plain.runs import Run, Share
-from coralq_backfill_sim.slurm.records import BEST_FIT, LEAST_LOADED, NONE, Booking, Option, offer, on_grid
+from coralq_backfill_sim.slurm.records import NONE, Booking, Option, offer, on_grid
 from coralq_backfill_sim.slurm.setup import Setup
-
-
-class Offer(NamedTuple):
-    node: int
-    cpus: int
 
 
 class NodePlacement(Placement):
@@ -90,44 +84,4 @@ class NodePlacement(Placement):
         )
 
     def _choose(self, option: Option, offers: list[Offer]) -> list[Share] | None:
-        """Take nodes of the lowest Weight first.
-
-        Of those, take the smallest stretch of neighbours that is enough, or else the largest. Within it, take
-        the fullest node that is enough alone, or else nodes in their order.
-        """
-
-        def worth(some: Iterable[Offer]) -> int:
-            return sum(1 if option.nodes else each.cpus for each in some)
-
-        def rank(stretch: list[Offer]) -> tuple[int, bool, int]:
-            weight, cpus = self._layout.nodes[stretch[0].node].weight, sum(each.cpus for each in stretch)
-            if option.choice != BEST_FIT:
-                return weight, False, -cpus if option.choice == LEAST_LOADED else -stretch[0].node
-            return (weight, False, cpus) if worth(stretch) >= lacking else (weight, True, -cpus)
-
-        lacking, shares = option.nodes or option.cpus, []
-        if worth(offers) < lacking:
-            return None
-        stretches = self._stretches(offers) if option.choice == BEST_FIT else [[each] for each in offers]
-        while lacking > 0:
-            stretches.remove(best := min(stretches, key=rank))
-            alone = [each for each in best if worth([each]) >= lacking]
-            for each in [min(alone, key=lambda each: each.cpus)] if alone else best:
-                if lacking > 0:
-                    shares.append(self._share(option, each, lacking))
-                    lacking -= worth([each])
-        return shares
-
-    def _stretches(self, offers: list[Offer]) -> list[list[Offer]]:
-        def stretch(numbered: tuple[int, Offer]) -> tuple[int, int]:
-            return numbered[1].node - numbered[0], self._layout.nodes[numbered[1].node].weight
-
-        return [[each for _, each in group] for _, group in groupby(enumerate(offers), stretch)]
-
-    def _share(self, option: Option, offered: Offer, lacking: int) -> Share:
-        node, number = self._layout.nodes[offered.node], offered.node
-        cpus = option.cpus if option.nodes else min(offered.cpus, lacking)
-        memory = option.memory if option.nodes else option.memory * cpus
-        if option.whole:
-            return Share(number, node.cpus, memory, int(self._layout.gpus[number]))
-        return Share(number, min(cpus + -cpus % node.cpus_per_unit, offered.cpus), memory, option.gpus)
+        return choose_nodes(self._layout, option, offers)

@@ -7,7 +7,7 @@ from coralq_backfill_sim import modes
 from coralq_backfill_sim.overrun import usable_s
 from coralq_backfill_sim.seam import ActiveJob
 from coralq_backfill_sim.slurm.plain.fair_share import FairShare
-from coralq_backfill_sim.slurm.records import HIGHEST_PRIORITY, NONE, Option
+from coralq_backfill_sim.slurm.records import HIGHEST_PRIORITY, NONE, Option, applied_points, stay_in_order
 from coralq_backfill_sim.slurm.setup import Setup
 
 
@@ -88,6 +88,8 @@ class Queue:
         if rules.by_merit:
             merit = modes.merit(shape, siblings.rank_s, option.processors, rules.processors)
             points += modes.merit_points(shape, rules.factor_scale, merit, waited_s)
+        if self._setup.applied:
+            points += applied_points(self._setup.applied[job.row], waited_s)
         return int(min(max(points, 1), HIGHEST_PRIORITY))
 
     def _estimates(self, job: ActiveJob) -> tuple[float, float]:
@@ -102,10 +104,12 @@ class Queue:
 
     def _follows(self, job: ActiveJob, siblings: Siblings, rank_s: float, soft_s: float) -> bool:
         last, withdraw_s = siblings.jobs[-1].row, self._setup.arrivals.withdraw_s
-        in_turn = last < job.row and self._since_s[last] <= self._since_s[job.row]
+        in_order = last < job.row and self._since_s[last] <= self._since_s[job.row]
         shared = self._rules.live or self._options(siblings.kind)[0].array
         alike = shared or (rank_s, soft_s) == (siblings.rank_s, siblings.soft_s)
-        return bool(in_turn and alike and withdraw_s[last] == withdraw_s[job.row])
+        if applied := self._setup.applied:
+            alike &= stay_in_order(applied[last], applied[job.row])
+        return bool(in_order and alike and withdraw_s[last] == withdraw_s[job.row])
 
     def _options(self, kind: int) -> list[Option]:
         first_option = self._setup.first_option

@@ -24,10 +24,23 @@ def run_kernel(
     setup: Setup, feed: Feed, progress: Callable[[int, int], None] | None
 ) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
     """Return when each job's last run began and ended, or NaN if it never ran."""
-    machine = _machine(setup, feed)
-    state = layouts.State(
-        machine, _queue(setup, feed), _events(setup, feed), _accounting(setup), _resources(setup)
+    return run_state(new_state(setup, feed), feed, progress)
+
+
+def new_state(setup: Setup, feed: Feed, spare_shares: int = 0) -> layouts.State:
+    return layouts.State(
+        _machine(setup, feed),
+        _queue(setup, feed),
+        _events(setup, feed),
+        _accounting(setup),
+        _resources(setup, spare_shares),
     )
+
+
+def run_state(
+    state: layouts.State, feed: Feed, progress: Callable[[int, int], None] | None = None
+) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
+    machine = state.machines
     step, arrived, over, shown = unchecked(advance, state), machine["arrived"].data, False, 0
     jobs = state.queue.jobs
     while not over:
@@ -52,8 +65,9 @@ def _machine(setup: Setup, feed: Feed) -> Records:
     rules, machine = setup.rules, _records([setup.rules], layouts.MACHINE)
     for name, value in setup.factor._asdict().items():
         machine[name] = value
-    for timer in ("short_s", "whole_s", "backfill_s", "priorities_s", "revision_s"):
+    for timer in ("short_s", "whole_s", "backfill_s", "priorities_s", "revision_s", "until_s"):
         machine[timer] = math.inf
+    machine["awaited"] = NONE
     machine["last_short_s"], machine["calculated_s"] = -math.inf, rules.origin_s
     machine["horizon_s"] = rules.bf_window_s + max(option.limit_s for option in setup.options)
     machine["free"], machine["most_options"] = rules.processors, np.diff(setup.first_option).max()
@@ -66,10 +80,8 @@ def _queue(setup: Setup, feed: Feed) -> layouts.Queue:
     arrivals, count = setup.arrivals, len(setup.kinds)
     jobs = np.zeros(count, layouts.JOB)
     jobs["kind"], jobs["since_s"], jobs["withdraw_s"] = setup.kinds, arrivals.since_s, arrivals.withdraw_s
-    jobs["arrival_s"], jobs["runtime_s"] = (
-        arrivals.workload.jobs["submit_s"],
-        arrivals.workload.clipped_runtime_s,
-    )
+    jobs["arrival_s"] = arrivals.workload.jobs["submit_s"]
+    jobs["runtime_s"] = arrivals.workload.clipped_runtime_s
     jobs["start_s"] = jobs["end_s"] = np.nan
     entries = int(np.diff(setup.first_option)[setup.kinds].sum())
     places = len(setup.layout.partitions)
@@ -85,6 +97,7 @@ def _queue(setup: Setup, feed: Feed) -> layouts.Queue:
         np.empty(entries, HEAP),
         np.zeros((_TALLIES, counted), layouts.TALLY),
         feed.answers,
+        _records(setup.applied, layouts.APPLIED),
     )
 
 
@@ -104,10 +117,11 @@ def _events(setup: Setup, feed: Feed) -> layouts.Events:
 
 def _accounting(setup: Setup) -> layouts.Accounting:
     tree = _records(setup.tree, layouts.ACCOUNT)
+    tree["usage"] = setup.usage
     ranked = np.flatnonzero((tree["parent"] != NONE) & (tree["is_user"] | ~tree["as_parent"]))
     children = ranked[np.argsort(tree["parent"][ranked], kind="stable")]
-    for end, side in (("first_child", "left"), ("end_child", "right")):
-        tree[end] = np.searchsorted(tree["parent"][children], np.arange(len(tree)), side)  # type: ignore[call-overload]
+    bounds = np.searchsorted(tree["parent"][children], np.arange(len(tree) + 1))
+    tree["first_child"], tree["end_child"] = bounds[:-1], bounds[1:]
     limits, counters = _records(setup.limits, layouts.LIMIT), np.zeros(setup.counters, layouts.COUNTER)
     of_nodes = np.unique(limits["counter"][limits["resource"] == NODES])
     counters["node_row"][of_nodes] = np.arange(len(of_nodes))
@@ -124,20 +138,19 @@ def _accounting(setup: Setup) -> layouts.Accounting:
     )
 
 
-def _resources(setup: Setup) -> layouts.Resources:
+def _resources(setup: Setup, spare_shares: int) -> layouts.Resources:
     """Every array has room for the worst case, which costs nothing until it is used."""
     layout, count = setup.layout, len(setup.kinds)
     nodes = np.zeros(len(layout.nodes), layouts.NODE)
     for name in ("cpus", "memory", "gpus"):
         nodes[name] = nodes[f"free_{name}"] = getattr(layout, name)
-    for name in ("weight", "cpus_per_unit"):
-        nodes[name] = [getattr(node, name) for node in layout.nodes]
+    nodes["weight"], nodes["cpus_per_unit"] = [node.weight for node in layout.nodes], layout.cpus_per_unit
     nodes["first_share"] = nodes["first_plan"] = NONE
     jobs_of_option = np.repeat(
         np.bincount(setup.kinds, minlength=len(setup.first_option) - 1), np.diff(setup.first_option)
     )
     nodes_taken = int(jobs_of_option @ np.array(setup.most_nodes))
-    shares = np.zeros(min(int(layout.cpus.sum()), nodes_taken), layouts.SHARE)
+    shares = np.zeros(min(int(layout.cpus.sum()), nodes_taken) + spare_shares, layouts.SHARE)
     shares["next_of_job"] = np.arange(1, len(shares) + 1)
     tested = min(setup.rules.bf_max_job_test, int(jobs_of_option.sum()))
 
@@ -151,7 +164,9 @@ def _resources(setup: Setup) -> layouts.Resources:
         np.empty(2 * (count + tested + len(layout.bookings)) + 2, POINT),
         np.zeros(1, WAITING),
         nodes,
-        *map(matrix, (layout.node_sets, layout.partition_nodes, layout.booked_nodes)),
+        matrix(layout.node_sets),
+        matrix(layout.partition_nodes),
+        matrix(layout.booked_nodes),
         np.empty(len(nodes), np.int64),
         shares,
         np.empty(min(nodes_taken, tested * max(setup.most_nodes)), layouts.PLAN),
