@@ -2,6 +2,7 @@
 
 import atexit
 import gc
+import os
 import sys
 from typing import Annotated
 
@@ -90,6 +91,7 @@ def _options(
 def main() -> None:
     guard_streams()
     ensure_caches()
+    os.environ.setdefault("GRPC_VERBOSITY", "ERROR")  # Else it logs each failed handshake beside our message.
     # Importing pandas and numba makes many objects that live to the end. Searching them for garbage, on the
     # way and again at exit, would be a fifth of a short command.
     gc.set_threshold(50_000)

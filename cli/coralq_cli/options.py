@@ -22,7 +22,7 @@ Server = Annotated[
     str | None,
     typer.Option(
         metavar="ADDR",
-        help="The daemon, as unix:PATH or HOST:PORT. Default: $CORALQ_SERVER, else its default.",
+        help="The daemon, as unix:PATH, HOST:PORT or login:FILE. Default: $CORALQ_SERVER, else the site's.",
     ),
 ]
 Steps = Annotated[int | None, typer.Option(metavar="N", min=1, help="How many batches to train on.")]

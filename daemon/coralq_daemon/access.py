@@ -18,8 +18,10 @@ from urllib.parse import unquote
 import grpc
 
 from coralq_common.errors import CoralQError
+from coralq_daemon.callers import Caller
 from coralq_daemon.settings import Settings, Tls
 from coralq_proto.channel import split_address
+from coralq_proto.login import user_name
 
 _ESTABLISHED = "01"
 _LONGEST_SOCKET_PATH = 107
@@ -88,26 +90,31 @@ def creating_with_mode(mode: int) -> Iterator[None]:
 
 
 class Trust:
-    """Calling it with a call's context says whether the caller is trusted."""
+    """Says who a caller is, and whether they are trusted."""
 
     def __init__(self, settings: Settings) -> None:
         self._names = {name.encode() for name in settings.tls.trusted_names} if settings.tls else set()
         self._user_ids = {0, os.geteuid(), *map(_user_id, settings.trusted_users)}
         self.ports: set[int] = set()  # The daemon's own.
 
-    def __call__(self, context: grpc.ServicerContext) -> bool:
+    def of_user(self, context: grpc.ServicerContext, user_id: int) -> Caller:
+        return Caller(context, user_name(user_id), user_id in self._user_ids)
+
+    def identify(self, context: grpc.ServicerContext) -> Caller:
         peer = context.peer()
         if peer.startswith("unix:"):
-            return True
+            return Caller(context, "", admin=True)
         identity = context.auth_context()
         if b"ssl" in identity.get("transport_security_type", ()):
             names = [
                 *identity.get("x509_common_name", ()),
                 *identity.get("x509_subject_alternative_name", ()),
             ]
-            return not self._names.isdisjoint(names)
+            return Caller(context, "", admin=not self._names.isdisjoint(names))
         owners = _owners(peer, self.ports)
-        return bool(owners) and owners <= self._user_ids
+        if len(owners) == 1:
+            return self.of_user(context, *owners)
+        return Caller(context, "", admin=bool(owners) and owners <= self._user_ids)
 
 
 def _user_id(name: str) -> int:

@@ -15,7 +15,7 @@ from coralq_daemon.metrics import serving_metrics
 from coralq_daemon.scheduler.hook_socket import serving_hooks
 from coralq_daemon.scheduler.pbs_follower import following_pbs
 from coralq_daemon.scheduler.slurm_follower import following_slurm
-from coralq_daemon.server import serving_grpc
+from coralq_daemon.server import serving_grpc, serving_logins
 from coralq_daemon.settings import Settings
 from coralq_daemon.store import open_store
 from coralq_daemon.systemd import announce_ready
@@ -51,6 +51,8 @@ def running(settings: Settings) -> Iterator[Core]:
             where["hook_socket"] = settings.hook_path
         if settings.public_listen:
             (where["public"],) = enter(serving_grpc(core, [settings.public_listen], public=True))
+        if settings.login_listen:
+            where["login"] = enter(serving_logins(core, settings.login_listen, state))
         addresses = enter(serving_grpc(core, settings.addresses))
         if settings.scheduler in _FOLLOWERS:
             enter(_FOLLOWERS[settings.scheduler](core))

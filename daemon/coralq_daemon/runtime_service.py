@@ -1,29 +1,21 @@
 """The RuntimeService of `coralq.v1`."""
 
 import logging
-import time
 from collections.abc import Callable, Iterator, Sized
-from contextlib import contextmanager
-from typing import NoReturn
 
 import grpc
 
-from coralq_common.errors import CoralQError
-from coralq_daemon import metrics
 from coralq_daemon.core import Core
 from coralq_daemon.logs import log
+from coralq_daemon.refusals import answering, refuse
 from coralq_daemon.revisions import read_revision
-from coralq_daemon.store import StoreError
-from coralq_daemon.wire import InvalidField, OverLimit, estimate_message, read_event, read_job, read_selection
+from coralq_daemon.wire import OverLimit, estimate_message, read_event, read_job, read_selection
 from coralq_predictor import Dcoral
 from coralq_predictor.calibration import DEFAULT_QUANTILE
 from coralq_proto.v1 import runtime_pb2 as pb
 from coralq_proto.v1.runtime_pb2_grpc import RuntimeServiceServicer
 
 Context = grpc.ServicerContext
-_LATENCY = {
-    method: metrics.LATENCY.labels(method) for method in ("Estimate", "EstimateBatch", "Report", "LoadModel")
-}
 
 
 class RuntimeService(RuntimeServiceServicer):
@@ -32,18 +24,18 @@ class RuntimeService(RuntimeServiceServicer):
         self._limits = core.settings.limits
 
     def Estimate(self, request: pb.EstimateRequest, context: Context) -> pb.EstimateResponse:
-        with _answering(context, "Estimate"):
+        with answering(context, "Estimate"):
             return pb.EstimateResponse(estimate=self._site.answer(read_job(request.job)))
 
     def EstimateBatch(self, request: pb.EstimateBatchRequest, context: Context) -> pb.EstimateBatchResponse:
-        with _answering(context, "EstimateBatch"):
+        with answering(context, "EstimateBatch"):
             self._check_size(request.jobs)
             jobs = [read_job(job) for job in request.jobs]
             return pb.EstimateBatchResponse(estimates=[self._site.answer(job) for job in jobs])
 
     def Report(self, request: pb.ReportRequest, context: Context) -> pb.ReportResponse:
         self._require_trust(context)
-        with _answering(context, "Report"):
+        with answering(context, "Report"):
             self._check_size(request.events)
             return self._site.acknowledge(request.events)
 
@@ -52,7 +44,7 @@ class RuntimeService(RuntimeServiceServicer):
     ) -> Iterator[pb.ReplayResponse]:
         self._require_trust(context)
         estimator, events = None, 0
-        with _answering(context), self._core.replays.slot(context.cancel) as still_busy:
+        with answering(context), self._core.replays.slot(context.cancel) as still_busy:
             for request in request_iterator:
                 still_busy()
                 self._check_size(request.events)
@@ -75,7 +67,7 @@ class RuntimeService(RuntimeServiceServicer):
 
     def LoadModel(self, request: pb.LoadModelRequest, context: Context) -> pb.LoadModelResponse:
         self._require_trust(context)
-        with _answering(context, "LoadModel"):
+        with answering(context, "LoadModel"):
             return pb.LoadModelResponse(model_id=self._core.load_model(request.folder))
 
     def Pause(self, request: pb.PauseRequest, context: Context) -> pb.PauseResponse:
@@ -86,7 +78,7 @@ class RuntimeService(RuntimeServiceServicer):
 
     def RemoveJobs(self, request: pb.RemoveJobsRequest, context: Context) -> pb.RemoveJobsResponse:
         self._require_trust(context)
-        with _answering(context):
+        with answering(context):
             chosen = read_selection(request)
             removed = self._site.remove(chosen, dry_run=request.dry_run)
         if not request.dry_run:
@@ -97,7 +89,7 @@ class RuntimeService(RuntimeServiceServicer):
 
     def _require_trust(self, context: Context) -> None:
         if not self._is_trusted(context):
-            _refuse(
+            refuse(
                 context,
                 grpc.StatusCode.PERMISSION_DENIED,
                 "Only trusted callers may do this. Use the daemon's own Unix socket, "
@@ -107,22 +99,3 @@ class RuntimeService(RuntimeServiceServicer):
     def _check_size(self, batch: Sized) -> None:
         if len(batch) > self._limits.batch:
             raise OverLimit(f"A batch may hold {self._limits.batch:,} items, not {len(batch):,}. Split it.")
-
-
-@contextmanager
-def _answering(context: Context, timed_as: str | None = None) -> Iterator[None]:
-    """Turn the daemon's errors into gRPC's."""
-    began = time.perf_counter()
-    try:
-        yield
-    except (InvalidField, CoralQError) as error:
-        _refuse(context, grpc.StatusCode.INVALID_ARGUMENT, str(error))
-    except (OverLimit, StoreError) as error:
-        _refuse(context, grpc.StatusCode.RESOURCE_EXHAUSTED, str(error))
-    if timed_as:
-        _LATENCY[timed_as].observe(time.perf_counter() - began)
-
-
-def _refuse(context: Context, code: grpc.StatusCode, message: str) -> NoReturn:
-    metrics.REFUSALS.labels(code.name).inc()
-    context.abort(code, message[:2000])

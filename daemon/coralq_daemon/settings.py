@@ -1,6 +1,7 @@
 """The daemon's settings file. docs/daemon.md explains each key."""
 
 import re
+from contextlib import suppress
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
@@ -50,6 +51,13 @@ def _address(address: str) -> str:
     except DaemonError:
         raise ValueError("write unix:PATH or HOST:PORT") from None
     return address
+
+
+def _port(address: str) -> str:
+    with suppress(DaemonError):
+        if split_address(address)[1] is not None:
+            return address
+    raise ValueError("write HOST:PORT")
 
 
 def _beside_file(path: Path, info: ValidationInfo) -> Path:
@@ -111,6 +119,8 @@ class Settings(_Table):
     version: Literal[1] = 1
     listen: Annotated[tuple[Address, ...], _OneOrMore] = ()
     public_listen: Address | None = None
+    login_listen: Annotated[str, AfterValidator(_port)] | None = None
+    munge_socket: Place | None = None
     metrics_listen: Address | None = None
     hook_socket: Place | None = None
     hook_group: str | None = None
@@ -143,6 +153,8 @@ class Settings(_Table):
             )
         if self.scheduler == "slurm" and self.mode != "advisory" and not (self.admin_comment or self.state):
             raise ValueError("with admin_comment = false, `undo` needs the records in `state`. Set that too")
+        if self.login_listen and not self.state:
+            raise ValueError("login_listen keeps its certificate in `state`. Set that too")
         return self
 
     @property

@@ -184,12 +184,12 @@ class Cluster:
                 self.folder / "gres.conf",
                 "Name=gpu Type=a100 File=/dev/null,/dev/zero,/dev/full,/dev/random\n",
             )
+        self._write_slurm_conf()
         if self._hooks:
-            write_files(self.folder, run_folder=self.folder, slurm_conf=self.folder / "slurm.conf")
+            write_files(self.folder, "slurm", self.folder, self.folder / "slurm.conf", "127.0.0.1:0")
         else:
             accept = "function slurm_job_{}() return slurm.SUCCESS end\n"
             _write(self.folder / "job_submit.lua", accept.format("submit") + accept.format("modify"))
-        self._write_slurm_conf()
         database = {
             "AuthInfo": f"socket={self.folder}/munge.sock",
             "DbdHost": "localhost",

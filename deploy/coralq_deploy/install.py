@@ -2,6 +2,7 @@
 
 import re
 import shutil
+import socket
 import sys
 from importlib.resources import files
 from pathlib import Path
@@ -15,6 +16,7 @@ _FILES = {
 }
 _SITES_OWN = ("coralq.toml", "coralq.service", "job_submit.lua")
 _MOMENTS = {"prolog_slurmctld.sh": "start", "epilog_slurmctld.sh": "end"}
+_LOGIN_PORT = 6826
 _SYSTEM_PATH = ("/usr/local/bin", "/usr/bin", "/bin")
 
 
@@ -23,12 +25,17 @@ def write_files(
     scheduler: str = "slurm",
     run_folder: Path = Path("/run/coralq"),
     slurm_conf: Path | None = None,
+    login_address: str | None = None,
 ) -> tuple[list[Path], list[Path]]:
     """Return the files that were written, and those that were kept because a site may have edited them."""
     folder, run_folder = folder.absolute(), run_folder.absolute()
     slurm_folder = Path(shutil.which("squeue") or "/usr/bin/squeue").parent
     paths = {"FOLDER": folder, "RUN_FOLDER": run_folder, "PYTHON": sys.executable, "SLURM": slurm_folder}
     paths["SLURM_CONF"] = slurm_conf.absolute() if slurm_conf else "/etc/slurm/slurm.conf"
+    munge_socket = _munge_socket(Path(str(paths["SLURM_CONF"])))
+    paths["MUNGE_SOCKET"] = munge_socket or "/run/munge/munge.socket.2"
+    if login_address is not None and not re.fullmatch(r"([\w.-]+|\[[\w:.]+\]):\d{1,5}", login_address):
+        raise CoralQError(f"--login-address {login_address}: write HOST:PORT.")
     for path in paths.values():
         # They go into Lua, Python, shell, TOML and systemd, which agree on no way to quote.
         if not re.fullmatch(r"[\w./+=,@-]+", str(path)):
@@ -40,6 +47,9 @@ def write_files(
         "PATH": ":".join(dict.fromkeys([str(slurm_folder), *_SYSTEM_PATH])),
         "SCHEDULER": scheduler,
         "USER": "slurm" if scheduler == "slurm" else "root",
+        "LOGIN_ADDRESS": login_address or f"{socket.gethostname()}:{_LOGIN_PORT}",
+        "IF_LOGIN": "" if login_address or scheduler == "slurm" else "#",
+        "IF_MUNGE_SOCKET": "" if munge_socket else "#",
         "IF_SLURM_CONF": "" if slurm_conf else "# ",
         "IF_SLURM": "" if scheduler == "slurm" else "# ",
     }
@@ -64,3 +74,13 @@ def write_files(
             scratch.chmod(0o755 if name in _MOMENTS else 0o644)
         written.append(folder / name)
     return written, kept
+
+
+def _munge_socket(slurm_conf: Path) -> str | None:
+    """The socket that Slurm uses, if its file is here and names one."""
+    try:
+        text = slurm_conf.read_text(errors="replace")
+    except OSError:
+        return None
+    found = re.search(r"(?im)^[ \t]*AuthInfo\s*=\s*\"?(?:[^#\s]*?socket=)?(/[^,\"#\s]+)", text)
+    return found[1] if found else None

@@ -4,19 +4,15 @@ import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from typing import Any
 
 import grpc
 
+from coralq_proto import login
+from coralq_proto.errors import DaemonError as DaemonError
+
 _LARGEST_REPLY = 64 * 1024 * 1024
 _SYSTEM_FOLDER = Path("/run/coralq")
-
-
-class DaemonError(Exception):
-    """A call to the daemon failed. `code` is gRPC's status, such as `grpc.StatusCode.UNAVAILABLE`."""
-
-    def __init__(self, message: str, code: grpc.StatusCode) -> None:
-        super().__init__(message)
-        self.code = code
 
 
 def split_address(address: str) -> tuple[str, int | None]:
@@ -32,9 +28,11 @@ def split_address(address: str) -> tuple[str, int | None]:
 
 
 def open_channel(address: str) -> grpc.Channel:
-    """Open a channel, over TLS if $CORALQ_TLS_CA is set. Nothing is sent before the first call."""
-    _, port = split_address(address)
-    options = [
+    """Open a channel to `login:FILE`, a Unix socket, or a port, over TLS if $CORALQ_TLS_CA is set.
+
+    Nothing is sent before the first call.
+    """
+    options: list[tuple[str, Any]] = [
         ("grpc.enable_http_proxy", 0),  # A site's web proxy must not capture calls to a daemon next door.
         ("grpc.max_receive_message_length", _LARGEST_REPLY),
         # Find a restarted daemon at once, whatever earlier channels of this process saw.
@@ -42,12 +40,19 @@ def open_channel(address: str) -> grpc.Channel:
         ("grpc.initial_reconnect_backoff_ms", 100),
         ("grpc.max_reconnect_backoff_ms", 2000),
     ]
+    if address.startswith(login.SCHEME):
+        return _login_at(address).channel(options)
+    _, port = split_address(address)
     if port is None or not os.environ.get("CORALQ_TLS_CA"):
         return grpc.insecure_channel(address, options=options)
     credentials = grpc.ssl_channel_credentials(
         *(_read_pem(f"CORALQ_TLS_{part}") for part in ("CA", "KEY", "CERT"))
     )
     return grpc.secure_channel(address, credentials, options=options)
+
+
+def _login_at(address: str) -> login.Login:
+    return login.Login.read(address.removeprefix(login.SCHEME))
 
 
 def _read_pem(variable: str) -> bytes:
@@ -62,10 +67,21 @@ def _read_pem(variable: str) -> bytes:
 
 def explained(error: grpc.RpcError, address: str) -> DaemonError:
     code, details = error.code(), error.details() or ""
+    by_login = _login_at(address) if address.startswith(login.SCHEME) else None
+    given, address = address, by_login.address if by_login else address
     if code == grpc.StatusCode.DEADLINE_EXCEEDED:
         message = f"The daemon at {address} did not answer in time. It may be stopped or overloaded."
+    elif by_login and code == grpc.StatusCode.UNIMPLEMENTED:
+        message = f"The daemon at {address} does not do this for login nodes. Run it on the daemon's machine."
     elif code != grpc.StatusCode.UNAVAILABLE:
         message = f"The daemon at {address} refused the call ({code.name}): {details}"
+    elif by_login and "CERTIFICATE_VERIFY_FAILED" in details:
+        message = (
+            f"What answers at {address} lacks the certificate in {given.removeprefix(login.SCHEME)}, so "
+            "nothing was sent. Ask the administrator for the login.toml in the daemon's state folder."
+        )
+    elif by_login:
+        message = f"CoralQ's daemon does not answer at {address}. Your jobs do not depend on it. Try later."
     elif "Permission denied" in details:
         message = f"You may not use the socket {address}. Run this as the daemon's user, or as root."
     else:
@@ -96,8 +112,16 @@ def default_address() -> str:
     return f"unix:{os.environ.get('XDG_RUNTIME_DIR') or Path.home() / '.local/state'}/coralq/coralq.sock"
 
 
-def _owner(folder: Path) -> int | None:
+def client_address(given: str | None = None) -> str:
+    """`given`, else the default address, unless no daemon is there and this is a login node."""
+    address = given or default_address()
+    if given or os.environ.get("CORALQ_SERVER") or _owner(Path(split_address(address)[0])) is not None:
+        return address
+    return next((f"{login.SCHEME}{file}" for file in login.PLACES if _owner(file) is not None), address)
+
+
+def _owner(path: Path) -> int | None:
     try:
-        return folder.stat().st_uid
+        return path.stat().st_uid
     except OSError:
         return None

@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from typing import Any, Self
 
-from coralq_proto.channel import default_address, explain_failures, open_channel
+from coralq_proto.channel import client_address, explain_failures, open_channel
 from coralq_proto.messages import Answer, EventLike, JobLike, add_events, answer_from, job_message
 from coralq_proto.replay_scope import ReplayScope
 from coralq_proto.v1 import runtime_pb2 as pb
@@ -14,7 +14,7 @@ class Client:
     """Asks about the daemon's site and reports to it. Every call has a deadline, and raises `DaemonError`."""
 
     def __init__(self, address: str | None = None, *, timeout_s: float = 10.0) -> None:
-        self.address = address or default_address()
+        self.address = client_address(address)
         self._timeout_s = timeout_s
         self._channel = open_channel(self.address)
         self._stub = RuntimeServiceStub(self._channel)

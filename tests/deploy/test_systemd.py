@@ -26,7 +26,7 @@ def test_the_unit_serves_as_slurmuser_and_no_soft_limit_outlives_the_daemon():
                 "sed", "--in-place", *(f"--expression={edit}" for edit in edits), "/etc/coralq/coralq.toml"
             )
 
-        systemd.run(*CORALQ, "deploy", "/etc/coralq")
+        systemd.run(*CORALQ, "deploy", "/etc/coralq", "--login-address", "127.0.0.1:0")
         configure('s/^mode = .*/mode = "soft-limit"/', 's/^#interval = .*/interval = "1s"/')
         systemd.run("systemctl", "enable", "--now", "/etc/coralq/coralq.service")
         facts = systemd.run("cat", f"/proc/{systemd.show('MainPID')}/status")

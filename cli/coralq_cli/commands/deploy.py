@@ -28,6 +28,12 @@ def deploy(
             metavar="FILE", envvar="SLURM_CONF", help="slurm.conf, if it is not in Slurm's usual place."
         ),
     ] = None,
+    login_address: Annotated[
+        str | None,
+        typer.Option(
+            metavar="HOST:PORT", help="Where login nodes reach the daemon. Default: this host, port 6826."
+        ),
+    ] = None,
     as_json: Json = False,
 ) -> None:
     """Write the hooks, a systemd unit and a commented settings file. Nothing is turned on.
@@ -38,7 +44,7 @@ def deploy(
     """
     from coralq_deploy.install import write_files
 
-    written, kept = write_files(folder, scheduler.value, run_folder, slurm_conf)
+    written, kept = write_files(folder, scheduler.value, run_folder, slurm_conf, login_address)
     settings = folder.absolute() / "coralq.toml"
     if settings in kept:
         _check_kept(settings, scheduler)
@@ -49,6 +55,8 @@ def deploy(
         for path in paths:
             say(f"{verb} {path}")
     say(f"Read {folder / 'coralq.toml'}, then: systemctl enable --now {folder.absolute() / 'coralq.service'}")
+    if settings in written and (login_address or scheduler is Scheduler.SLURM):
+        say("Once it runs, copy /var/lib/coralq/login.toml to /etc/coralq/ on the login nodes.")
     if scheduler is Scheduler.PBS:
         say(
             f"The first lines of {folder / 'pbs_queuejob.py'} install the hook. It must run after all others."

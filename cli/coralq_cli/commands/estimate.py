@@ -10,8 +10,8 @@ from coralq_common.durations import parse_duration
 
 
 def estimate(
-    user: Annotated[str, typer.Option(metavar="U", help="Who submits the job.")],
     time: Annotated[str, typer.Option(metavar="LIMIT", help="The request, as for sbatch: 90 is minutes.")],
+    user: Annotated[str | None, typer.Option(metavar="U", help="Who submits the job. Default: you.")] = None,
     processors: Annotated[int, typer.Option(metavar="N", min=1, help="The job's size.")] = 1,
     name: Annotated[str, typer.Option(help="The job's name.")] = "",
     account: Annotated[str, typer.Option(help="The job's account.")] = "",
@@ -34,10 +34,11 @@ def estimate(
     Example: coralq estimate --server unix:coralq.sock --user user1 --processors 8 --time 2:00:00
     """
     from coralq_proto import Client, Job
+    from coralq_proto.login import own_name
 
     request_s = parse_duration(time)
     job = Job(
-        user=user,
+        user=own_name() if user is None else user,
         request_s=request_s,
         processors=processors,
         name=name,
