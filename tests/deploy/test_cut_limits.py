@@ -165,9 +165,7 @@ def test_without_comments_a_user_can_still_lower_their_limit(site):
 def test_the_controller_gets_no_more_than_the_budget(site, coralq, mode):
     slurm, daemon, interval_s, most_updates = site.slurm, site.daemon, 3, 8
     daemon.restart(mode=mode, follow={"interval": f"{interval_s}s", "updates_per_pass": most_updates})
-    site.set_hook(
-        installed=mode == "soft-limit"
-    )  # There it wakes the follower, and here it would do its work.
+    site.set_hook(installed=mode == "soft-limit")  # In priority mode it would do the follower's work.
     site.leave_a_gap("main")
 
     @contextmanager
@@ -180,10 +178,8 @@ def test_the_controller_gets_no_more_than_the_budget(site, coralq, mode):
         assert most_updates < updates <= most_updates * intervals
 
     with within_the_budget():
-        for _ in range(16):
-            job = slurm.submit("-n8", "-t60")
-            time.sleep(0.2)
-        site.wait_for_mark(job, lambda mark: mark.time_min or mark.factor)
+        for job in [slurm.submit("-n8", "-t60") for _ in range(12)]:
+            site.wait_for_mark(job, lambda mark: mark.time_min or mark.factor)
     daemon.stop(signal.SIGKILL)
     with within_the_budget():
         coralq("undo", "--config", daemon.file, env=slurm.environment)
