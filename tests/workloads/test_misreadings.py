@@ -130,13 +130,37 @@ def test_a_table_of_numbers_is_no_swf(tmp_path, width):
     assert read(tmp_path, content, columns=columns).format == "csv"
 
 
+def test_a_table_of_numbers_may_have_its_header_as_a_comment(tmp_path):
+    header = "#submit_s,runtime_s,request_s,processors,a,b,c,d,e,suspended"
+    assert timeline(read(tmp_path, f"{header}\n0,60,90,4,1,1,1,1,1,0\n"))[0][2] == 60
+
+
+def test_an_empty_cell_in_swf_moves_no_other(tmp_path):
+    jobs = read(tmp_path, "1;0;5;60;4;;;4;90;;1;7;1;;;;;;\n").jobs
+    assert jobs[["runtime_s", "request_s", "user"]].to_numpy().tolist() == [[60, 90, "7"]]
+
+
+def test_a_suspension_in_a_table(tmp_path):
+    content = "submit,start,end,suspended,request,cores\n0,5,1005,400,3600,1\n"
+    assert timeline(read(tmp_path, content)) == [[0, 5, 600]]
+
+
+@pytest.mark.parametrize("name", ["größe", "計算ジョブの名前", "données été"])
+@pytest.mark.parametrize("write", [sacct, fixed_width])
+def test_a_name_that_ends_inside_a_character_costs_no_job(tmp_path, write, name):
+    cut = (name * 3).encode()[:9] + b"\xe3"
+    content = write([ROWS[0] | {"JobName": "x" * 10}, *ROWS[1:]]).encode().replace(b"x" * 10, cut)
+    assert timeline(read(tmp_path, content)) == timeline(read(tmp_path, write()))
+
+
 def test_a_word_in_swf_is_quoted(tmp_path):
     with pytest.raises(CoralQError, match="'ann' is no number"):
         read(tmp_path, "1;0;5;60;4;-1;-1;4;90;-1;1;ann;lab;-1;cpu;-1;-1;-1\n")
 
 
 @pytest.mark.parametrize(
-    "time", ["2024-03-14 10:00:00 CET", "14 Mar 10:00", "Ystday 10:00", "10:00:00", "3 Jun 2023"]
+    "time",
+    ["2024-03-14 10:00:00 CET", "14 Mar 10:00", "Ystday 10:00", "10:00:00", "3 Jun 2023", "20240314100000"],
 )
 def test_times_that_slurm_was_told_to_spell_otherwise(tmp_path, time):
     with pytest.raises(CoralQError, match="Unset SLURM_TIME_FORMAT"):
@@ -154,6 +178,8 @@ def test_times_that_slurm_was_told_to_spell_otherwise(tmp_path, time):
         ("Grid Engine", "=====\nqname        all.q\nhostname     n1\n"),
         ("Flux", json.dumps({"jobs": [{"id": 7, "t_submit": 1.5}]})),
         ("qstat", json.dumps({"pbs_version": "23.06", "Jobs": {"7.s": {"job_state": "F"}}})),
+        ("LSF", "Summary of time:\nJOBID  USER  JOB_NAME  PEND  RUN\n7  ann  fit  1  600\n"),
+        ("qstat", "Job id  Name  User  Time Use S Queue\n------  ----  ----  -------- - -----\n"),
         ("qstat", "Job Id: 7.server\n    Job_Name = fit\n"),
     ],
 )

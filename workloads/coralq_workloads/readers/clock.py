@@ -36,6 +36,7 @@ from coralq_workloads.table import DATED_FROM_S
 
 DAY_S = 86400
 SERIAL_DAYS = (25_569, 73_051)  # 1970 and 2100, as spreadsheets count.
+_COMPACT_DATES = (19.7e9, 21e9)  # 20240131100000, which is no count of milliseconds.
 _EPOCH = datetime(1970, 1, 1)
 _DEFAULT_DAYS = (datetime(2000, 1, 1), datetime(2004, 3, 3))
 _WALL, _UNIX, _NUMBER = range(3)  # What a parsed value counts.
@@ -127,6 +128,7 @@ class Clock:
             values[number & ~serial & (values < DATED_FROM_S)] = UNREADABLE
             values[serial], kinds[serial] = np.round((values[serial] - SERIAL_DAYS[0]) * DAY_S), _WALL
         values[number & (values > MAX_TIME_S)] /= 1000  # Milliseconds.
+        values[number & (values > _COMPACT_DATES[0]) & (values < _COMPACT_DATES[1])] = UNREADABLE
         return values, (kinds == _WALL) & np.isfinite(values)
 
     def _parse(self, text: str) -> tuple[float, int]:

@@ -86,7 +86,8 @@ def _heads(layout: header.Layout, text: Text) -> bool:
     names, line = layout.schema.headers, text.head.get(layout.first_row - 1, ";")
     as_swf = len(names) >= len(FIELDS) and all(word in names[at].lower() for at, word in _SWF_NAMES.items())
     cells = header.split_header(text.head.get(layout.first_row, ""), layout.separator or header.SPACES)
-    return not as_swf and not line.lstrip(' "').startswith((";", "#")) and len(cells) <= len(names) + 1
+    is_comment = line.lstrip(' "').startswith((";", "#") if len(cells) >= len(FIELDS) else ";")
+    return not as_swf and not is_comment and len(cells) <= len(names) + 1
 
 
 def _starts_like_a_row(line: str) -> bool:

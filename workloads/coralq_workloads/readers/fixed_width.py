@@ -4,6 +4,7 @@ sacct pads by bytes, and cuts a long value with `+`. Some versions let a long du
 pushes the rest of its line to the right.
 """
 
+import re
 from collections.abc import Iterator, Sequence
 
 import numpy as np
@@ -40,7 +41,7 @@ def fixed_width_cells(text: Text, layout: Layout, log: ParsedLog) -> Iterator[Ce
             if is_filler(line, number, layout, log):
                 continue
             row = _recut(line, spans)
-            if any(map(str.isdigit, row[schema.roles["submit_s"][0].at])):
+            if re.search(r"\d[:/-]\d|\d{5}", row[schema.roles["submit_s"][0].at]):
                 mended.append((number, row))
             else:
                 log.reject([number], "the cells do not stand under the header's columns")

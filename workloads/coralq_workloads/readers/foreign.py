@@ -10,12 +10,12 @@ THROUGH_A_TABLE = (
 )
 _SIGNS = {
     "LSF's accounting or listing": r'^"(JOB|EVENT|MBD)_[A-Z_\d]+" "|"COMMAND" *: *"b(jobs|acct|hist)"'
-    r"|^JOBID +USER +STAT |^Job <\d+[^>]*>, |^Accounting information about jobs",
-    "Grid Engine's accounting or listing": r"^([^:\s]+:){4}[^:\n]*:\d+:[^:\n]*:-?\d+(:[\d.]+){5}:"
+    r"|^JOBID +USER +(STAT|JOB_NAME) |^Job <\d+[^>]*>, |^Accounting information about jobs",
+    "Grid Engine's accounting or listing": r"^(\d+:acct:)?([^:\s]+:){4}[^:\n]*:\d+:[^:\n]*:-?\d+(:[\d.]+){5}:"
     r'|^qname +\S+ *\nhostname |"qname" *:|^job-ID +prior |<JB_job_number>',
     "Flux's list of jobs": r'"t_(submit|inactive)" *:|^ *JOBID +(QUEUE +)?USER +NAME +ST +NTASKS',
-    "the output of PBS's qstat": r'"pbs_(version|server)" *:|^Job Id: \d|<Job_Id>'
-    r"|^Job I[Dd] +(Name +User|Username +Queue) ",
+    "the output of PBS's qstat": r'"(pbs_version|pbs_server|Job_Owner)" *:|^Job Id: \d|<Job_Id>'
+    r"|^Job [Ii][Dd] +(Name +User|Username +Queue) ",
     "HTCondor's history": r'^ClusterId = \d|"ClusterId" *:',
 }
 

@@ -39,21 +39,16 @@ def read_jobcomp(text: Text, first_line: int, options: Options) -> ParsedLog:
 
 
 def _rows(text: Text, first_line: int, log: ParsedLog) -> Iterator[tuple[int, list[str]]]:
-    for block in text.blocks(first_line):
-        lost = []
-        for number, line in block.numbered():
-            pairs = _pairs(line)
-            whole = {"jobid", "jobstate", "endtime", "proccnt"} <= pairs.keys()
-            if block.ends_file_at(number) and "jobid" in pairs:
-                whole &= "exitcode" in pairs or " ExitCode=" not in text.head[first_line]
-                if not whole:
-                    raise log.truncated(number)
-            if whole:
-                yield number, [pairs.get(key, "") for key in _KEYS.values()]
-            elif line.strip(" \t`"):
-                lost.append(number)
-        if lost:
-            log.reject(lost, "JobId, JobState, EndTime or ProcCnt is missing")
+    for number, line, may_be_cut in text.lines(first_line):
+        pairs = _pairs(line)
+        whole = {"jobid", "jobstate", "endtime", "proccnt"} <= pairs.keys()
+        lacks_end = "exitcode" not in pairs and " ExitCode=" in text.head[first_line]
+        if may_be_cut and "jobid" in pairs and (lacks_end or not whole):
+            raise log.truncated(number)
+        if whole:
+            yield number, [pairs.get(key, "") for key in _KEYS.values()]
+        else:
+            log.reject([number], "JobId, JobState, EndTime or ProcCnt is missing")
 
 
 def _pairs(line: str) -> dict[str, str]:

@@ -38,26 +38,15 @@ def read_pbs(text: Text, first_line: int, options: Options) -> ParsedLog:
 
 def _ends(text: Text, first_line: int, log: ParsedLog) -> Iterator[tuple[int, PbsRecord]]:
     suspended: set[str] = set()
-    for block in text.blocks(first_line):
-        lost = []
-        for number, line in block.numbered():
-            kind = match[1] if (match := _RECORD.match(line)) else None
-            if kind not in ("E", None):
-                log.skipped["requeued" if kind == "R" else "other_record"] += 1
-                suspended.update(line.split(";")[2:3] * (kind in ("z", "r")))
-                continue
-            record = parse_record(line) if kind else None
-            whole = record is not None and (record.end_s or record.runtime_s) is not None
-            if record and not record.is_job:
-                log.skipped["other_record"] += 1
-            elif record and whole:
-                yield (
-                    number,
-                    replace(record, suspended=True) if record.job_id in suspended else record,
-                )
-            elif block.ends_file_at(number) and line[:1].isdigit():
-                raise log.truncated(number)
-            elif line.strip(" \t`"):
-                lost.append(number)
-        if lost:
-            log.reject(lost, "there is no whole accounting record")
+    for number, line, may_be_cut in text.lines(first_line):
+        kind = match[1] if (match := _RECORD.match(line)) else None
+        record = parse_record(line) if kind == "E" else None
+        if kind not in ("E", None) or (record and not record.is_job):
+            log.skipped["requeued" if kind == "R" else "other_record"] += 1
+            suspended.update(line.split(";")[2:3] * (kind in ("z", "r")))
+        elif record and (record.end_s or record.runtime_s) is not None:
+            yield number, replace(record, suspended=True) if record.job_id in suspended else record
+        elif may_be_cut and line[:1].isdigit():
+            raise log.truncated(number)
+        else:
+            log.reject([number], "there is no whole accounting record")

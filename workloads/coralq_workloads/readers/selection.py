@@ -76,26 +76,7 @@ def peak_in_use(jobs: pd.DataFrame, *, zero_waits_are_real: bool) -> int | None:
     timed = ran & (wait_s >= 0) & (wait_s <= MAX_DURATION_S) & (submit_s >= 0) & (submit_s <= MAX_TIME_S)
     if timed.sum() <= ran.sum() / 2 or not (zero_waits_are_real or wait_s[timed].any()):
         return None
-    start_s = (submit_s + wait_s)[timed]
-    peak = _peak(start_s, start_s + runtime_s[timed], np.ceil(size[timed]).astype(np.int64))
+    start_s, held = (submit_s + wait_s)[timed], np.ceil(size[timed])
+    order = np.argsort(np.concatenate([start_s + runtime_s[timed], start_s]), kind="stable")  # Ends first.
+    peak = np.concatenate([-held, held])[order].cumsum().max()
     return int(min(max(peak, np.ceil(size[ran].max())), MAX_PROCESSORS))
-
-
-def _peak(start_s: NDArray[np.float64], end_s: NDArray[np.float64], size: NDArray[np.int64]) -> int:
-    """Each event is one integer, its time above its change in use, which sorts much faster than pairs.
-
-    An end's change is negative, so it comes before a start at the same time.
-    """
-    first_s, change_bits = start_s.min(), int(size.max()).bit_length() + 1
-    ticks_a_second = 2.0 ** (62 - change_bits - int(end_s.max() - first_s + 1).bit_length())
-    zero = 1 << (change_bits - 1)
-    events = np.empty((2, len(size)), np.int64)
-    for row, time_s, change in zip(events, (end_s, start_s), (-size, size), strict=True):
-        row[:] = (time_s - first_s) * ticks_a_second
-        row <<= change_bits
-        row += zero + change
-    changes = events.ravel()  # In place from here on: fresh memory would cost more than the sums.
-    changes.sort()
-    changes &= 2 * zero - 1
-    changes -= zero
-    return int(np.cumsum(changes, out=changes).max())

@@ -35,7 +35,6 @@ _DECOMPRESSORS: dict[bytes, Callable[[Any], Any]] = {
     b"\x28\xb5\x2f\xfd": lambda stream: pa.CompressedInputStream(pa.PythonFile(stream, "r"), "zstd"),
 }
 _DAMAGE = (EOFError, OSError, zlib.error, lzma.LZMAError, tarfile.TarError, zipfile.BadZipFile)
-_ZIP_DAMAGE = (*_DAMAGE, RuntimeError, ValueError)  # A password, an unknown method, a bad offset.
 
 
 class Stream(io.RawIOBase):
@@ -126,38 +125,32 @@ def _unwrapped(stream: Stream) -> Iterator[Stream]:
         if stream.start.startswith(magic):
             yield from _unwrapped(Stream(stream.name, decompress(stream), stream, member=stream.member))
             return
-    if stream.start.startswith(b"PK\x03\x04"):
-        yield from _zip_members(stream)
-    elif stream.start[257:263] in (b"ustar\0", b"ustar ") and b"\0" in stream.start[:257]:
-        yield from _tar_members(stream)
-    else:
-        yield stream
+    is_tar = stream.start[257:263] in (b"ustar\0", b"ustar ") and b"\0" in stream.start[:257]
+    is_zip = stream.start.startswith(b"PK\x03\x04")
+    try:
+        yield from _zip_members(stream) if is_zip else _tar_members(stream) if is_tar else [stream]
+    except (*_DAMAGE, RuntimeError, ValueError) as error:  # A password, an unknown method, a bad offset.
+        raise _damaged(stream.name, error) from error
 
 
 def _zip_members(stream: Stream) -> Iterator[Stream]:
-    try:
-        with stream.seekable_file() as file, zipfile.ZipFile(file) as archive:
-            names = sorted(archive.namelist())
-            if "[Content_Types].xml" in names or "mimetype" in names:
-                yield Stream(stream.name, io.BytesIO(stream.start), member=stream.member)  # A workbook.
-                return
-            for name in names:
-                if not name.endswith("/") and not _hidden(name):
-                    with archive.open(name) as source:
-                        yield from _unwrapped(Stream(f"{stream.name}/{name}", source, stream, member=True))
-    except _ZIP_DAMAGE as error:
-        raise _damaged(stream.name, error) from error
+    with stream.seekable_file() as file, zipfile.ZipFile(file) as archive:
+        names = sorted(archive.namelist())
+        if "[Content_Types].xml" in names or "mimetype" in names:
+            yield Stream(stream.name, io.BytesIO(stream.start), member=stream.member)  # A workbook.
+            return
+        for name in names:
+            if not name.endswith("/") and not _hidden(name):
+                with archive.open(name) as source:
+                    yield from _unwrapped(Stream(f"{stream.name}/{name}", source, stream, member=True))
 
 
 def _tar_members(stream: Stream) -> Iterator[Stream]:
-    try:
-        with tarfile.open(fileobj=stream, mode="r|") as archive:
-            for entry in archive:
-                if entry.isfile() and not _hidden(entry.name):
-                    name = f"{stream.name}/{entry.name}"
-                    yield from _unwrapped(Stream(name, archive.extractfile(entry), stream, member=True))
-    except _DAMAGE as error:
-        raise _damaged(stream.name, error) from error
+    with tarfile.open(fileobj=stream, mode="r|") as archive:
+        for entry in archive:
+            if entry.isfile() and not _hidden(entry.name):
+                name = f"{stream.name}/{entry.name}"
+                yield from _unwrapped(Stream(name, archive.extractfile(entry), stream, member=True))
 
 
 def _damaged(name: str, error: Exception) -> CoralQError:

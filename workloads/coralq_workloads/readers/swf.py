@@ -15,7 +15,7 @@ from coralq_workloads.readers.values import Floats
 from coralq_workloads.swf_format import FIELDS, PEAK_NOTE, SIZE_NOTES, STATES, SYNTHETIC_NOTE
 from coralq_workloads.table import NUMBER_COLUMNS, UNITS
 
-_ROW = re.compile(r"[ \t]*(?:-?\d[\d.e+]*(?:[ \t]*[,;|][ \t]*|[ \t]+)){8}-?\d")
+_ROW = re.compile(r"[ \t]*(?:-?\d[\d.e+]*(?:[ \t]*[,;|]+[ \t]*|[ \t]+)){8}-?\d")
 _NUMBER = re.compile(r"[+-]?[\d.]+(e[+-]?\d+)?")
 _HEADER = re.compile(r"[ \t]*;[ \t]*(\w+):[ \t]*(.*)")
 _PARTS_OF_A_RUN = (2, 3, 4)  # States of the extra rows that describe a job's pieces between swaps.
@@ -74,25 +74,22 @@ def _numbers(block: Block, log: ParsedLog) -> Floats:
 
 def _read_line_by_line(block: Block, log: ParsedLog) -> Floats:
     """The slow path, which takes other separators and finds the lines that the fast one stumbled on."""
-    rows, cause = [], ""
-    lost: list[int] = []
-    for number, line in block.numbered():
+    rows = []
+    for number, line in enumerate(block.text.split("\n"), block.first_line):
         if line.lstrip(' \t"').startswith((";", "#", "```")) or not line.strip(" \t,|"):
             continue
         words = line.partition(";")[0].replace(",", ".").split()
         if len(words) < len(FIELDS) or ", " in line:
-            words = re.sub(r'[,;|"]', " ", line.replace(",", ".") if line.count(";") > 8 else line).split()
+            cells = (line.replace(",", ".") if line.count(";") > 8 else line).replace('"', " ").strip()
+            words = [cell or "-1" for cell in re.split(r" *[,;|\t]\s*| +", cells)]
         try:
             rows.append([float(words[position]) for position in range(len(FIELDS))])
         except (ValueError, IndexError):
-            if block.ends_file_at(number) and len(words) < len(FIELDS) and words and words[0].isdigit():
+            if block.ends_file_at(number) and len(words) < len(FIELDS) and words[0].isdigit():
                 raise log.truncated(number) from None
-            if not lost:
-                word = next((each for each in words[: len(FIELDS)] if not _NUMBER.fullmatch(each)), None)
-                cause = f"{word[:40]!r} is no number" if word else f"there are {len(words)} numbers"
-            lost.append(number)
-    if lost:
-        log.reject(lost, f"{cause}, and a line of SWF is {len(FIELDS)} numbers")
+            word = next((each for each in words[: len(FIELDS)] if not _NUMBER.fullmatch(each)), None)
+            cause = f"{word[:40]!r} is no number" if word else f"there are {len(words)} numbers"
+            log.reject([number], f"{cause}, and a line of SWF is {len(FIELDS)} numbers")
     return np.array(rows, float).reshape(-1, len(FIELDS))
 
 

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import chain, islice
-from typing import Any
+from typing import Any, cast
 
 import charset_normalizer
 import pyarrow as pa
@@ -20,7 +20,7 @@ from coralq_workloads.readers.sources import Stream
 MAX_LINE_CHARACTERS = 16 << 20
 BLOCK_CHARACTERS = 6 << 20  # Each block has a fixed cost, and larger ones cost memory.
 _HEAD_CHARACTERS, _HEAD_LINES = 1 << 20, 1000
-_ENCODINGS = ["utf_8", "utf_16", "utf_32", "cp1252"]
+_ENCODINGS = ["utf_8", "utf_16", "utf_32", "cp1252", "latin_1"]
 _CONTROLS = re.compile(r"[\x01-\x08\x0e-\x1a\x1c-\x1f]")
 _COLOURS = re.compile(r"\x1b\[[0-9;?]{0,30}[A-Za-z]")
 
@@ -37,27 +37,21 @@ class Block:
     def lines(self) -> pa.StringArray:
         return pc.split_pattern(pa.array([self.text]), "\n").values
 
-    def numbered(self) -> Iterator[tuple[int, str]]:
-        return enumerate(self.text.split("\n"), self.first_line)
-
     def ends_file_at(self, line: int) -> bool:
         return self.unterminated and line == self.first_line + len(self.lines) - 1
 
 
 class Text:
-    """A text file that is read once, through `chunks` or `blocks`. `head` holds its first lines."""
+    """A text file that is read once, as `chunks`, `blocks` or `lines`. `head` holds its first lines."""
 
     def __init__(self, stream: Stream) -> None:
         self.name = stream.name
         if stream.start.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0")):
             raise NotALogError(f"{self.name}: this is an office document. Save its sheet as CSV.")
-        # The sample ends with a whole character. A log is no prose, so how it looks must not count.
-        sample = stream.start.rstrip(bytes(range(128, 256))) or stream.start
-        found = charset_normalizer.from_bytes(
-            sample, 1, 1, threshold=math.inf, cp_isolation=_ENCODINGS
-        ).best()
-        source: Any = stream
-        file = io.TextIOWrapper(source, found.encoding if found else "utf_8", "backslashreplace")
+        sample = stream.start.rstrip(bytes(range(128, 256)))  # So that it ends with a whole character.
+        # A log is no prose, so how it looks must not count.
+        found = charset_normalizer.from_bytes(sample, 1, 1, threshold=math.inf, cp_isolation=_ENCODINGS)
+        file = io.TextIOWrapper(cast(Any, stream), found[0].encoding, "backslashreplace")
         chunks = iter(lambda: file.read(BLOCK_CHARACTERS) + file.readline(MAX_LINE_CHARACTERS + 1), "")
         self._chunks = filter(None, map(_plain, chunks))
         self._first = next(self._chunks, "")
@@ -87,6 +81,13 @@ class Text:
             if partial.strip():
                 yield Block(partial, after, unterminated=True)
             line = after
+
+    def lines(self, first: int) -> Iterator[tuple[int, str, bool]]:
+        """Each line that is not blank, with its number, and whether the file may be cut short in it."""
+        for block in self.blocks(first):
+            for number, line in enumerate(block.text.split("\n"), block.first_line):
+                if line.strip(" \t`"):
+                    yield number, line, block.unterminated
 
 
 def _plain(text: str) -> str:

@@ -15,7 +15,6 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
-from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
 
 from coralq_common.durations import parse_duration
@@ -29,6 +28,7 @@ UNKNOWN = frozenset(
 )
 _LONGEST_VALUE = 80
 _SAMPLE = 200
+_DIGIT_S = np.array([8_640_000, 864_000, 86_400, 0, 36_000, 3600, 0, 600, 60, 0, 10, 1], np.int32)
 _EITHER_WAY = re.compile(r"[1-9]\d{0,2}([.,])\d{3}")
 _GROUPED = re.compile(r"[1-9]\d{0,2}([.,' ])\d{3}(?:\1\d{3})*(?:(?!\1)[.,](\d+))?")
 _TWELVE_HOUR = re.compile(r"(\d\d?)(:\d\d:\d\d) ?([ap])m")
@@ -173,22 +173,8 @@ def _spelled_duration(text: str) -> float:
 
 def _clock_durations(cells: pa.StringArray) -> Floats:
     """Read `HH:MM:SS` and up to `DDD-HH:MM:SS`, and leave NaN for the rest."""
-    width = len("DDD-HH:MM:SS")
-    offsets = np.frombuffer(cells.buffers()[1], np.int32)[cells.offset :][: len(cells) + 1]
-    lengths = np.diff(offsets)
-    data = np.concatenate([np.zeros(width, np.uint8), raw_bytes(cells)])
-    windows = sliding_window_view(data, width).view(f"V{width}")[:, 0]
-    characters = windows[offsets[1:]].view(np.uint8).reshape(-1, width).T.copy()  # Each cell's last twelve.
-    *days, dash, hour10, hour, colon, minute10, minute, last_colon, second10, second = characters
-    fits = (colon == ord(":")) & (last_colon == ord(":")) & (lengths <= width)
-    fits &= (lengths == len("HH:MM:SS")) | ((lengths >= len("D-HH:MM:SS")) & (dash == ord("-")))
-    days = [np.where(lengths >= width - place, day, np.uint8(ord("0"))) for place, day in enumerate(days)]
-    units_s = (100 * 86_400, 10 * 86_400, 86_400, 36_000, 3600, 600, 60, 10, 1)
-    seconds = np.zeros(len(cells), np.int32)
-    for character, unit_s in zip(
-        (*days, hour10, hour, minute10, minute, second10, second), units_s, strict=True
-    ):
-        digit = character - np.uint8(ord("0"))
-        fits &= digit < 10
-        seconds += digit * np.int32(unit_s)
-    return np.where(fits, seconds, np.nan)
+    fits = flags(pc.match_substring_regex(cells, r"^(\d{1,3}-)?\d\d:\d\d:\d\d$"))
+    seconds, width = np.full(len(cells), np.nan), len(_DIGIT_S)
+    padded = raw_bytes(pc.ascii_lpad(cells.filter(fits), width, "0"))[: width * fits.sum()]
+    seconds[fits] = (padded.reshape(-1, width) - ord("0")) @ _DIGIT_S
+    return seconds
