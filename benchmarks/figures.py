@@ -33,6 +33,7 @@ SCRIPTS = (
     *(f"coflow_policies.py {part}" for part in ("facebook", "coflowsim", "light-tail", "unseen")),
     *(f"coflow_training.py {part}" for part in ("seeds", "light-tail")),
     "poster_table.py",
+    "slurm_fidelity.py",
     "unseen_sites.py",
 )
 _TABLE = re.compile(r"^(\|.*\|)\n\|[-| ]+\|\n(?:\|.*\|\n)*", re.MULTILINE)
