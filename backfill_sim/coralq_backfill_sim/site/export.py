@@ -11,8 +11,10 @@ from dataclasses import dataclass
 from datetime import datetime
 from pathlib import Path
 
-from coralq_backfill_sim.site.folder import COMMANDS, FORMAT_VERSION, MANIFEST, read_config
+from coralq_backfill_sim.site.folder import COMMANDS, FORMAT_VERSION, MANIFEST, has_unsure_flags, read_config
+from coralq_backfill_sim.site.hosts import HostRanges
 from coralq_backfill_sim.site.records import Record
+from coralq_backfill_sim.site.slurm_conf import read_slurm_conf
 from coralq_common.errors import CoralQError, option
 from coralq_workloads.readers.parsed import SACCT_FIELDS
 
@@ -95,6 +97,7 @@ def _run_commands(scratch: Path, days: int, jobs: bool, environment: Mapping[str
         "format_version": FORMAT_VERSION,
         "exported": datetime.now().astimezone().isoformat(timespec="seconds"),
         "commands": {name: shlex.join(command) for name, command in commands.items()},
+        "priority_flags": _configured_flags(settings) if has_unsure_flags(settings) else None,
     }
     with (scratch / MANIFEST).open("w") as file:
         print(json.dumps(manifest, indent=2), file=file, flush=True)
@@ -110,6 +113,14 @@ def _run_commands(scratch: Path, days: int, jobs: bool, environment: Mapping[str
             "unless you are an operator, Slurm showed only what is yours."
         )
     return SiteExport(tuple(commands), tuple(warnings))
+
+
+def _configured_flags(settings: Record) -> str | None:
+    """None where this machine has no copy of slurm.conf. The reader then warns."""
+    try:
+        return read_slurm_conf(Path(settings.text("SLURM_CONF")), HostRanges()).settings.text("PriorityFlags")
+    except CoralQError:
+        return None
 
 
 def _commands(settings: Record, days: int, jobs: bool) -> dict[str, list[str]]:
@@ -129,7 +140,7 @@ def _commands(settings: Record, days: int, jobs: bool) -> dict[str, list[str]]:
     if settings.text("PriorityType") != "priority/multifactor":
         del commands["shares.txt"]  # sshare refuses to run.
     if jobs:
-        commands[JOBS] = ["sacct", "-a", "-X", "-P", "-S", since, "-E", "now", "-o", _JOB_COLUMNS]
+        commands[JOBS] = ["sacct", "-a", "-X", "-D", "-P", "-S", since, "-E", "now", "-o", _JOB_COLUMNS]
     return commands
 
 

@@ -30,10 +30,17 @@ _NOTHING = re.compile(r"No \w+ in the system")
 
 
 def read_folder(folder: Path, ranges: HostRanges) -> SiteRecords:
-    _check_version(folder / MANIFEST)
+    manifest = _read_manifest(folder / MANIFEST)
     if (folder / "config.txt").exists():
         site = read_config(folder / "config.txt")
         _read_machine(folder, site, ranges)
+        if flags := manifest.get("priority_flags"):
+            site.settings.put("PriorityFlags", str(flags), str(folder / MANIFEST))
+        elif has_unsure_flags(site.settings):
+            site.warnings.append(
+                "scontrol may print NO_NORMAL_ALL for any one NO_NORMAL flag. "
+                f"Copy PriorityFlags from slurm.conf into {folder / 'config.txt'}, if it differs."
+            )
     elif (folder / "slurm.conf").exists():
         site = read_slurm_conf(folder / "slurm.conf", ranges)
     else:
@@ -48,6 +55,8 @@ def read_folder(folder: Path, ranges: HostRanges) -> SiteRecords:
     else:
         site.reservations = _of_cluster(_table(path, keywords.RESERVATION, "Name", "Start", "End"), site)
     site.files += [folder / name for name in COMMANDS if (folder / name).exists()]
+    if empty := [path.name for path in site.files if path.stat().st_size == 0]:
+        site.warnings.append(f"{folder}: {listed(empty)} is empty, as when its command failed.")
     return site
 
 
@@ -67,21 +76,30 @@ def read_config(path: Path) -> SiteRecords:
     return SiteRecords(settings, exported=True, files=[path])
 
 
-def _check_version(path: Path) -> None:
+def has_unsure_flags(settings: Record) -> bool:
+    """scontrol prints NO_NORMAL_ALL where only one of the four flags is set, in 22.05 at least."""
+    return "no_normal_all" in settings.words("PriorityFlags")
+
+
+def _read_manifest(path: Path) -> dict[str, object]:
     if not path.exists():
-        return
+        return {}
     try:
-        newer = json.loads("\n".join(read_lines(path)))["format_version"] > FORMAT_VERSION
+        manifest = json.loads("\n".join(read_lines(path)))
+        newer = manifest["format_version"] > FORMAT_VERSION
     except (ValueError, KeyError, TypeError) as error:
         raise CoralQError(f"{path}: this file is damaged. Delete it, or export the site again.") from error
     if newer:
         raise CoralQError(f"{path}: a newer CoralQ exported this site. Upgrade CoralQ to read it.")
+    return dict(manifest)
 
 
 def _read_machine(folder: Path, site: SiteRecords, ranges: HostRanges) -> None:
     for node in _listing(folder / "nodes.txt", keywords.NODE, "NodeName"):
         if "CPUs" not in node:
             raise CoralQError(f"{node.place}: this node has no CPUTot. Save `{COMMANDS['nodes.txt']}` again.")
+        if ranges.expand(node.entries["NodeName"]) != [node.name("NodeName")]:
+            raise node.entries["NodeName"].error("scontrol prints one node's name here.")
         if len(site.nodes) == MAX_NODES:
             raise CoralQError(f"{node.place}: a site may have at most {MAX_NODES:,} nodes.")
         node.entries.pop("Boards", None)  # Here Sockets counts those of all boards.
@@ -114,13 +132,14 @@ def _listing(path: Path, known: Keywords, first_key: str) -> Iterator[Record]:
 
 def _table(path: Path, known: Keywords, *required: str, indented: bool = False) -> list[Record]:
     """The rows that sacctmgr or sshare print with -P or -p."""
-    lines = [(n, line) for n, line in enumerate(read_lines(path) if path.exists() else [], 1) if line.strip()]
+    numbered = enumerate(read_lines(path) if path.exists() else [], 1)
+    lines = [(number, line) for number, line in numbered if line.strip(" \t|")]
     if not lines:
         return []
     keys = [known.usual(cell.strip()) for cell in lines[0][1].split("|")]
     if missing := [key for key in required if key not in keys]:
         raise CoralQError(
-            f"{path}, line {lines[0][0]}: the header has no column {missing[0]}. "
+            f"{path}, line {lines[0][0]}: the header has no column {missing[0]} between bars. "
             f"Save `{COMMANDS[path.name]}` in this file."
         )
     rows = []

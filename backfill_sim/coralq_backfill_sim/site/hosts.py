@@ -2,7 +2,7 @@
 
 import math
 import re
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 
 from ClusterShell.NodeSet import RESOLVER_NOGROUP, NodeSet, NodeSetException
 
@@ -11,7 +11,8 @@ from coralq_backfill_sim.site.records import Entry
 MAX_NODES = 200_000
 MAX_NAMES = 5_000_000  # In all of a site's ranges together.
 
-_OUTER_COMMA = re.compile(r"[,\s]+(?![^\[\]]*\])")
+_MOST_FOLDED = 200
+_PART = re.compile(r"(?:\[[^\[\]]*\]|[^,\s])+")
 _PATTERN = re.compile(r"(?:[\w.-]|\[\d{1,18}(?:-\d{1,18})?(?:,\d{1,18}(?:-\d{1,18})?)*\])+", re.ASCII)
 _BRACKETS = re.compile(r"\[([^\]]*)\]")
 _SPAN = re.compile(r"(\d+)(?:-(\d+))?")
@@ -26,7 +27,7 @@ class HostRanges:
     def expand(self, entry: Entry, sets: Mapping[str, Sequence[str]] | None = None) -> list[str]:
         """The names in `entry`, once each. `sets` are words that stand for several nodes."""
         sets = sets or {}
-        parts = [part for part in _OUTER_COMMA.split(entry.text) if part]
+        parts = _PART.findall(entry.text)
         if not all(_PATTERN.fullmatch(part) for part in parts):
             raise entry.error("this is not a list of hosts. Write it like node[01-16,20],gpu1.")
         sizes = [len(sets[part]) if part in sets else _size(part) for part in parts]
@@ -42,8 +43,11 @@ class HostRanges:
         return list(dict.fromkeys(name for group in groups for name in group))
 
 
-def folded(names: Iterable[str]) -> str:
-    return str(NodeSet.fromlist(list(names), resolver=RESOLVER_NOGROUP))
+def folded(names: Sequence[str]) -> str:
+    """For people. Folding many names that hold several numbers takes too long, so those give their ends."""
+    if len(names) > _MOST_FOLDED and len(_SPAN.findall(names[0].replace("-", " "))) > 1:
+        return f"{names[0]} to {names[-1]}"
+    return str(NodeSet.fromlist(names, resolver=RESOLVER_NOGROUP))
 
 
 def natural_order(name: str) -> list[str | int]:

@@ -110,7 +110,7 @@ class Record:
         if key not in self:
             return None
         value, unit = self.entries[key].amount(self.text(key), in_mib=False)
-        if value < 0 or not (value * unit).is_integer():
+        if not 0 <= value * unit < _LARGEST or not (value * unit).is_integer():
             raise self.entries[key].error("this must be a whole number, zero or more.")
         return int(value * unit)
 

@@ -57,7 +57,7 @@ def _node_kinds(site: Site) -> list[dict[str, Any]]:
         kinds[node.cpus, node.memory_mib, frozenset(node.gpus.items()), node.features].append(node)
     return [
         {
-            "names": folded(node.name for node in nodes),
+            "names": folded([node.name for node in nodes]),
             "nodes": len(nodes),
             "cpus": nodes[0].cpus,
             "memory_mib": nodes[0].memory_mib,
