@@ -57,7 +57,18 @@ def test_the_number_of_nodes(folder, change, cpu, everything):
     site = read_site(folder, [change])
     assert [" ".join(partition.nodes) for partition in site.partitions] == [cpu, everything]
     assert set(site.reservations[0].nodes) == set(everything.split())  # A maintenance stays one of all nodes.
-    assert site.not_modelled == ()
+    assert site.not_modelled == read_site(folder).not_modelled
+
+
+def test_only_nodes_in_use_are_counted_and_copied(tmp_path):
+    (conf := tmp_path / "slurm.conf").write_text("NodeName=n[1-3] CPUs=4\nDownNodes=n3")
+    assert [node.name for node in read_site(conf, ["nodes=4"]).nodes] == ["n1", "n2", "n4", "n5"]
+
+
+def test_the_first_account_of_a_bare_slurm_conf_draws_a_warning(tmp_path):
+    (conf := tmp_path / "slurm.conf").write_text("PriorityWeightFairshare=10")
+    (warning,) = read_site(conf, ["account.a.GrpJobs=4", "account.b.GrpJobs=4"]).warnings
+    assert "fair share go by the log's accounts" in warning
 
 
 def test_what_nodes_have(folder):

@@ -110,7 +110,7 @@ def test_priority_preemption_and_billing(read):
     site = read(
         "PreemptType=preempt/partition_prio PreemptMode=requeue JobRequeue=0 PreemptExemptTime=5\n"
         "PriorityFlags=NO_NORMAL_ALL PriorityDecayHalfLife=0 PriorityWeightTRES=CPU=10,Mem=.5,GRES/gpu=3\n"
-        "NodeName=n[1-3]\nDownNodes=n3 Reason=\"bad disk\"\n"
+        'NodeName=n[1-3]\nDownNodes=n3 Reason="bad disk"\n'
         'PartitionName=p Nodes=ALL Priority=7 Shared=EXCLUSIVE GraceTime=30 TRESBillingWeights="Mem=0.25G"\n'
     )
     assert site.preemption == Preemption("partition", "requeue", 300, requeue=False)
@@ -121,6 +121,31 @@ def test_priority_preemption_and_billing(read):
     assert partition.exclusive and partition.grace_s == 30
     assert partition.billing_weights == {"mem": 0.25 / 1024}
     assert not site.counts_memory  # No node says how much it has.
+
+
+@pytest.mark.parametrize(
+    ("text", "names"),
+    [
+        ("OverTimeLimit=UNLIMITED MaxMemPerNode=UNLIMITED SuspendTime=-1", ["OverTimeLimit"]),
+        ('Prolog=" " AccountingStorageTRES=gres/gpu,license/solver', ["Licenses"]),
+        ("PriorityWeightTRES=CPU=1,Billing=5", ["PriorityWeightTRES=billing"]),
+        ("NodeName=n1 Gres=gpu:3090:2,gpu:t4:1", ["Gres=gpu of several types (node n1)"]),
+        ("NodeName=n1\nPartitionName=p Nodes=n1 QOS=small", ["QOS=small (partition p)"]),
+        ("PartitionName=p PriorityTier=2", ["PartitionName without nodes (partition p)"]),
+        ("SelectType=select/linear\nNodeName=n[1-4]\nPartitionName=p Nodes=ALL", []),
+        (
+            "SelectType=select/linear\nNodeName=n[1-4]\nPartitionName=p Nodes=ALL\nPartitionName=q Nodes=n1",
+            ["select/linear's preference for consecutive nodes"],
+        ),
+    ],
+)
+def test_what_is_not_modelled_may_depend_on_the_value_or_the_machine(read, text, names):
+    assert list(read(text).not_modelled) == names
+
+
+def test_each_bracket_of_a_range_expands_by_itself(read):
+    names = [node.name for node in read("NodeName=a[1-2][0-1],b0[9-10],c[099-100]").nodes]
+    assert names == ["a10", "a11", "a20", "a21", "b09", "b010", "c099", "c100"]
 
 
 def test_what_is_not_modelled_is_named(read):

@@ -9,9 +9,10 @@ from coralq_backfill_sim.site import keywords
 from coralq_backfill_sim.site.accounting import account_parents, lineage
 from coralq_backfill_sim.site.hosts import MAX_NODES, HostRanges, natural_order
 from coralq_backfill_sim.site.keywords import Keywords, near_matches
+from coralq_backfill_sim.site.machine import in_use
 from coralq_backfill_sim.site.records import Entry, Record, SiteRecords, listed, shortened
 from coralq_backfill_sim.site.slurm_conf import find_members, spell_out_partition
-from coralq_common.errors import CoralQError
+from coralq_common.errors import CoralQError, option
 
 _FORMS = "partition.NAME.KEY, qos.NAME.KEY, account.NAME.KEY, user.NAME.KEY, node.NAMES.KEY and nodes.KIND"
 _NAMING_KEYS = ("NodeName", "PartitionName", "Name", "Cluster", "Account", "User", "Partition")
@@ -33,7 +34,7 @@ def apply_change(site: SiteRecords, change: str) -> None:
             _set_scheduler_option(site.settings, key, entry)
         case "schedulerparameters":
             _set_scheduler_option(site.settings, rest, entry)
-        case "nodes" if rest:
+        case "nodes":
             _set_node_count(site, rest, entry)
         case "node" if name:
             _set_on_nodes(site, name, _key(field, keywords.NODE, entry), entry)
@@ -113,6 +114,11 @@ def _set_on_account(site: SiteRecords, name: str, key: str, entry: Entry) -> Non
     accounts = {row.name("Account"): row for row in site.associations if not row.name("User")}
     if any(row.place != entry.place for row in site.associations):
         _check_name("account", name, accounts, entry)
+    if not site.associations:
+        site.warnings.append(
+            f"{entry.key} also makes fair share go by the log's accounts, where the site as it is has all "
+            "users equal. That moves jobs by itself. `coralq site export` saves the real accounts."
+        )
     if name not in accounts:
         accounts[name] = Record(entry.place)
         accounts[name].put("Account", name, entry.place)
@@ -136,9 +142,13 @@ def _set_on_user(site: SiteRecords, name: str, key: str, entry: Entry) -> None:
 
 
 def _named_nodes(site: SiteRecords, names: str, entry: Entry) -> list[str]:
-    """A host range, a NodeSet or a partition."""
+    """A host range, a NodeSet or a partition. No name stands for all nodes."""
     if not site.nodes:
-        raise entry.error("this site names no nodes: it is one pool, as large as the log's machine.")
+        raise entry.error(
+            f"this site names no nodes, so it is one pool. Give its size with {option('processors')}."
+        )
+    if not names:
+        return list(site.nodes)
     nodes = HostRanges().expand(replace(entry, key="Nodes", text=names), site.node_sets | site.members)
     for node in nodes or [names]:
         if node not in site.nodes:
@@ -167,11 +177,13 @@ def _set_node_count(site: SiteRecords, kind: str, entry: Entry) -> None:
     if len(kinds) > 1:
         examples = sorted(kinds.values(), key=natural_order)
         raise entry.error(
-            f"these nodes are of several kinds. Name one node of a kind: {listed(examples, 8)}."
+            f"these nodes are of several kinds. Write nodes.NAME, with one of {listed(examples, 8)}."
         )
     if nodes == [kind]:
         nodes = [name for name, record in site.nodes.items() if _hardware(record) in kinds]
-    nodes.sort(key=natural_order)
+    nodes = sorted((name for name in nodes if in_use(site, name)), key=natural_order)
+    if not nodes:
+        raise entry.error("these nodes are out of use. Bring them back with node.NAMES.State=IDLE.")
     count = int(entry.text) + (len(nodes) if match[1] else 0)
     if count < 0:
         raise entry.error(f"the site has only {len(nodes):,} such nodes.")

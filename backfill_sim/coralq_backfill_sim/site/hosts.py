@@ -1,10 +1,12 @@
 """Slurm's host ranges, such as `rack[1-4]-n[01-32],gpu1`."""
 
+import itertools
 import math
 import re
 from collections.abc import Mapping, Sequence
 
-from ClusterShell.NodeSet import RESOLVER_NOGROUP, NodeSet, NodeSetException
+from ClusterShell.NodeSet import RESOLVER_NOGROUP, NodeSet
+from ClusterShell.RangeSet import RangeSet, RangeSetException
 
 from coralq_backfill_sim.site.records import Entry
 
@@ -38,7 +40,7 @@ class HostRanges:
             raise entry.error(f"a site's ranges together may name at most {MAX_NAMES:,} nodes.")
         try:
             groups = [sets[part] if part in sets else _names(part) for part in parts]
-        except NodeSetException as error:
+        except RangeSetException as error:
             raise entry.error(f"{error}. Write it like node[01-16,20],gpu1.") from error
         return list(dict.fromkeys(name for group in groups for name in group))
 
@@ -63,10 +65,12 @@ def _size(pattern: str) -> int:
 
 
 def _names(pattern: str) -> list[str]:
-    if "[" not in pattern:
-        return [pattern]
-    even = _BRACKETS.sub(lambda brackets: _SPAN.sub(_split_by_width, brackets[0]), pattern)
-    return list(NodeSet(even, resolver=RESOLVER_NOGROUP))
+    """Each bracket by itself, as in Slurm: ClusterShell's NodeSet refuses `n0[8-12]` and `n[1-2][0-9]`."""
+    choices = [
+        list(RangeSet(_SPAN.sub(_split_by_width, part)).striter()) if odd % 2 else [part]
+        for odd, part in enumerate(_BRACKETS.split(pattern))
+    ]
+    return list(map("".join, itertools.product(*choices)))
 
 
 def _split_by_width(span: re.Match[str]) -> str:

@@ -14,7 +14,8 @@ from coralq_common.errors import CoralQError
 
 MAX_NODE_CPUS = 65_533  # Slurm's own limit.
 
-_UNUSABLE = re.compile(r"down|drain|fail", re.IGNORECASE)
+_UNUSABLE = re.compile(r"\b(down|drain|fail)", re.IGNORECASE)  # But not POWERED_DOWN.
+_FUTURE = re.compile(r"\bfuture", re.IGNORECASE)
 _PARTITION_NOT_MODELLED = (
     *("AllowAccounts", "AllowGroups", "AllowQos", "DenyAccounts", "DenyQos", "Alternate", "DefCpuPerGPU"),
     *("DefMemPerGPU", "ExclusiveTopo", "ExclusiveUser", "JobDefaults", "MaxCPUsPerNode", "MaxCPUsPerSocket"),
@@ -31,20 +32,24 @@ _PLAIN_RESERVATION_FLAGS = (
 )
 
 
+def in_use(site: SiteRecords, name: str) -> bool:
+    """Whether the replay has this node. In an export, one that is down is so only for the moment."""
+    state = site.nodes[name].text("State")
+    return not _FUTURE.search(state) and (site.exported or not _UNUSABLE.search(state))
+
+
 def read_nodes(site: SiteRecords, selection: Selection, remarks: Remarks) -> dict[str, Node]:
     nodes: dict[str, Node] = {}
     of_record: dict[int, Node] = {}
     unusable = []
     for name in sorted(site.nodes, key=natural_order):
         record = site.nodes[name]
-        if _UNUSABLE.search(record.text("State").replace("POWERED_DOWN", "").replace("POWERING_DOWN", "")):
+        if _UNUSABLE.search(record.text("State")):
             unusable.append(name)
-            if not site.exported:
-                continue
-        if "future" in record.text("State").lower():
+        if not in_use(site, name):
             continue
         if id(record) not in of_record:
-            of_record[id(record)] = _node(name, record, selection, remarks)
+            of_record[id(record)] = _node(name, record, selection, site.exported, remarks)
         nodes[name] = replace(of_record[id(record)], name=name)
     if unusable and site.exported:
         remarks.warnings.append(f"Down or drained at the export, and replayed as up: {listed(unusable)}.")
@@ -55,13 +60,13 @@ def read_nodes(site: SiteRecords, selection: Selection, remarks: Remarks) -> dic
     return nodes
 
 
-def _node(name: str, record: Record, selection: Selection, remarks: Remarks) -> Node:
+def _node(name: str, record: Record, selection: Selection, exported: bool, remarks: Remarks) -> Node:
     cores_each, threads = record.count("CoresPerSocket", 1) or 1, record.count("ThreadsPerCore", 1) or 1
     sockets = record.count("Sockets", 0) * (record.count("Boards", 1) or 1)
     sockets = sockets or max(1, record.count("CPUs", 1) // (cores_each * threads))
     cores = sockets * cores_each
     cpus = record.count("CPUs", cores * threads)
-    if cpus not in (sockets, cores, cores * threads):
+    if not exported and cpus not in (sockets, cores, cores * threads):
         remarks.warnings.append(
             f"{record.place}: CPUs={cpus} fits neither the sockets, the cores nor the threads of {name}, "
             f"so it has {cores * threads}, as in Slurm."
@@ -80,7 +85,9 @@ def _node(name: str, record: Record, selection: Selection, remarks: Remarks) -> 
         gpus=_gpus(name, record, remarks),
         features=frozenset(record.items("Features")),
         weight=record.count("Weight", 1),
-        cpus_per_unit={"cpu": 1, "core": per_core, "socket": min(usable, cpus // sockets)}[selection.unit],
+        cpus_per_unit={"cpu": 1, "core": per_core, "socket": min(usable, max(1, cpus // sockets))}[
+            selection.unit
+        ],
     )
 
 
@@ -97,12 +104,16 @@ def _gpus(name: str, record: Record, remarks: Remarks) -> dict[str, int]:
         if resource != "gpu" or "no_consume" in parts:
             remarks.ignore(f"Gres={resource}", "node", name)
             continue
-        count = int(parts.pop()) if parts and re.fullmatch(r"[0-9]{1,6}", parts[-1]) else 1
-        if len(parts) > 1 or (parts and re.fullmatch(r"[-\d.]*", parts[0])):
+        counted = bool(parts and re.fullmatch(r"[0-9]{1,6}", parts[-1]))
+        count = int(parts.pop()) if counted else 1
+        # Before a count, a type may be a number too: gpu:3090:4.
+        if len(parts) > 1 or (parts and not counted and re.fullmatch(r"[-\d.]*", parts[0])):
             raise record.entries["Gres"].error("write it like gpu:4 or gpu:a100:4.")
         if count:
             kind = parts[0] if parts else ""
             gpus[kind] = gpus.get(kind, 0) + count
+    if len(gpus) > 1:  # A job then needs only that the node has its type, and enough GPUs of any.
+        remarks.ignore("Gres=gpu of several types", "node", name)
     return gpus
 
 

@@ -77,8 +77,25 @@ def _build(records: SiteRecords, path: Path, zone: tzinfo | None) -> Site:
     )
     if selection.whole_nodes and nodes and not site.partitions:
         site = replace(site, partitions=(Partition("all", tuple(nodes), default=True, exclusive=True),))
+    _remark_on_layout(site, selection, remarks)
     _remark_on_gaps(site, records, remarks)
     return replace(site, not_modelled=remarks.not_modelled(), warnings=tuple(remarks.warnings))
+
+
+def _remark_on_layout(site: Site, selection: settings.Selection, remarks: Remarks) -> None:
+    """Name what is not modelled on a site of this shape, though it is on others."""
+    known_qos = {qos.name for qos in site.qos}
+    for partition in site.partitions:
+        if not site.nodes:
+            remarks.ignore("PartitionName without nodes", "partition", partition.name)
+        elif partition.qos and partition.qos not in known_qos:
+            remarks.ignore(f"QOS={partition.qos}", "partition", partition.name)
+    # Which nodes a job gets matters only if they differ, or if partitions share some of them.
+    alike = len({(node.cpus, node.memory_mib, node.features) for node in site.nodes}) <= 1
+    members = {partition.nodes for partition in site.partitions}
+    apart = sum(map(len, members)) == len({name for names in members for name in names})
+    if selection.whole_nodes and not (alike and apart):
+        remarks.ignore("select/linear's preference for consecutive nodes")
 
 
 def _remark_on_gaps(site: Site, records: SiteRecords, remarks: Remarks) -> None:

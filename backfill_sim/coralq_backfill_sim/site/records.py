@@ -15,6 +15,7 @@ from coralq_common.errors import CoralQError
 
 MAX_FILE_BYTES = 256 * 2**20
 _UNSET = frozenset({"", "(null)", "n/a", "none", "unlimited", "infinite", "-1"})
+_OFF_AT_ZERO = ("OverTimeLimit", "ResvOverRun")  # For the other keys, UNLIMITED is off.
 _LARGEST = 2.0**63
 _AMOUNT = re.compile(r"(-?(?:\d+\.?\d*|\.\d+)(?:e[-+]?\d{1,2})?)(?:([kmgtp])b?)?")
 _MODELLED_TRES = re.compile(r"cpu|mem|node|billing|gres/gpu(:.+)?")
@@ -72,7 +73,7 @@ class Record:
 
     def __contains__(self, key: str) -> bool:
         """Whether `key` has a value. Slurm has many words for none."""
-        return key in self.entries and self.entries[key].text.lower() not in _UNSET
+        return key in self.entries and self.entries[key].text.strip().lower() not in _UNSET
 
     def copy(self) -> "Record":
         return Record(self.place, dict(self.entries))
@@ -174,7 +175,9 @@ class Remarks:
 
     def ignore_if_set(self, record: Record, keys: Collection[str], kind: str = "", owner: str = "") -> None:
         for key in keys:
-            if key in record and record.text(key).lower().split()[0] not in ("0", "no", "all", "00:00:00"):
+            word = record.name(key).lower().strip().partition(" ")[0]  # scontrol may add a unit.
+            endless = key in _OFF_AT_ZERO and word in ("unlimited", "infinite")
+            if endless or word not in (*_UNSET, "0", "no", "all", "00:00:00"):
                 self.ignore(key, kind, owner)
 
     def modelled_tres(

@@ -12,7 +12,7 @@ _NOT_MODELLED = (
     *("CompleteWait", "DefCpuPerGPU", "DefMemPerGPU", "FederationParameters", "JobDefaults"),
     *("JobSubmitPlugins", "Licenses", "MaxMemPerCPU", "MaxMemPerNode", "OverTimeLimit", "RequeueExit"),
     *("ResvOverRun", "SuspendProgram", "TopologyParam", "Prolog", "Epilog", "PrologSlurmctld"),
-    "EpilogSlurmctld",
+    *("EpilogSlurmctld", "CliFilterPlugins", "DependencyParameters", "RequeueExitHold", "SuspendTime"),
 )
 _PLUGINS_NOT_MODELLED = (
     *("BurstBufferType", "MCSPlugin", "NodeFeaturesPlugins", "PowerPlugin", "PrioritySiteFactorPlugin"),
@@ -69,6 +69,8 @@ def remark_on_settings(settings: Record, exported: bool, remarks: Remarks) -> No
         # scontrol also prints much that is no setting.
         if key not in keywords.SETTINGS and key in settings and (not exported or _SCHEDULING_KEY.match(key)):
             remarks.ignore(key)
+    if any(word.startswith("license/") for word in settings.words("AccountingStorageTRES")):
+        remarks.ignore("Licenses")  # Those of a licence server are in the database.
     if "safe" in settings.words("AccountingStorageEnforce"):
         remarks.ignore("AccountingStorageEnforce=safe")
 
@@ -109,6 +111,10 @@ def read_priority(settings: Record, remarks: Remarks) -> Priority:
     reset = settings.choice("PriorityUsageResetPeriod", _RESETS, "none")
     usual = Priority()
     half_life_s = settings.seconds("PriorityDecayHalfLife")
+    max_age_s = settings.seconds("PriorityMaxAge")
+    weight_tres = remarks.modelled_tres(settings, "PriorityWeightTRES", weights=True)
+    if weight_tres.pop("billing", 0):
+        remarks.ignore("PriorityWeightTRES=billing")
     return Priority(
         multifactor=plugin == "priority/multifactor",
         weight_age=settings.number("PriorityWeightAge", 0),
@@ -117,8 +123,8 @@ def read_priority(settings: Record, remarks: Remarks) -> Priority:
         weight_partition=settings.number("PriorityWeightPartition", 0),
         weight_qos=settings.number("PriorityWeightQOS", 0),
         weight_association=settings.number("PriorityWeightAssoc", 0),
-        weight_tres=remarks.modelled_tres(settings, "PriorityWeightTRES", weights=True),
-        max_age_s=_positive_s(settings, "PriorityMaxAge", usual.max_age_s),
+        weight_tres=weight_tres,
+        max_age_s=usual.max_age_s if max_age_s is None else max(max_age_s, 1.0),
         half_life_s=usual.half_life_s if half_life_s is None else half_life_s,
         usage_reset=cast(Any, "none" if reset == "now" else reset),
         calc_period_s=_positive_s(settings, "PriorityCalcPeriod", usual.calc_period_s),
