@@ -63,10 +63,11 @@ class Schedule:
         runtime = self.runtime_s
         return np.maximum(1, (self.wait_s + runtime) / np.maximum(runtime, _SLOWDOWN_BOUND_S))
 
-    def metrics(self) -> Metrics:
+    def metrics(self, wide_of: int | None = None) -> Metrics:
+        """`wide_of` is another machine's size, to call the same jobs wide as there."""
         jobs, machine = self.workload.jobs, self.workload.processors or 0
         wait, runtime, size = self.wait_s, self.runtime_s, jobs["processors"].to_numpy()
-        wide = size >= _WIDE_SHARE * machine
+        wide = size >= _WIDE_SHARE * (wide_of or machine)
         span = self.end_s.max() - jobs["submit_s"].min()
         return Metrics(
             jobs=len(jobs),

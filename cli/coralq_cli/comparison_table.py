@@ -47,7 +47,7 @@ def print_comparison(comparison: Comparison) -> None:
         lines = inference.describe() if inference else []
         if not inference and comparison.fidelity.verdict in ("rough", "poor"):
             lines.append("--infer takes outages and users' caps from the log, which may improve the fit.")
-        lines.append(f"Not modelled: {', '.join(comparison.not_modelled) or 'nothing in its files'}.")
+        lines.append(f"Not modelled: {'; '.join(comparison.not_modelled)}.")
         say("\n".join(["", *map(paragraph, lines)]))
 
 
@@ -68,7 +68,7 @@ def _print_effects(comparison: Comparison) -> None:
             rows.append(
                 [f"  {len(rest):,} more, in --json", f"{sum(each.jobs for each in rest):,}", "", "", ""]
             )
-    say(f"\nFrom the site as it is to {comparison.subject.label}:\n")
+    say(f'\nWho gains and who loses, from the site as it is to "{comparison.subject.label}":\n')
     print_table(["Mean wait", "Jobs", "Before", "After", "Change"], rows)
 
 

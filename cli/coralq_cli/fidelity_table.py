@@ -10,7 +10,7 @@ if TYPE_CHECKING:
     from coralq_studies import Fidelity, Provenance
     from coralq_workloads import Workload
 
-HEADERS = ["Mean wait", "Jobs", "Recorded", "Replayed", "Log error"]
+HEADERS = ["Mean wait", "Jobs", "Recorded", "Replayed", "Log error", "Fit"]
 _WIDTH, _PARTITIONS, _MOMENTS = 100, 8, 6
 
 
@@ -40,7 +40,14 @@ def print_fidelity(fidelity: "Fidelity", workload: "Workload") -> None:
     for at in sorted({round(last * step / (_MOMENTS - 1)) for step in range(_MOMENTS)}):
         until = _moment(workload, moving.until_s[at], moving.window_s)
         rows.append(
-            [f"{window} to {until}", "", duration(moving.recorded_s[at]), duration(moving.replayed_s[at]), ""]
+            [
+                f"{window} to {until}",
+                "",
+                duration(moving.recorded_s[at]),
+                duration(moving.replayed_s[at]),
+                "",
+                "",
+            ]
         )
     say("\nThe baseline against the log:\n")
     print_table(HEADERS, rows)
@@ -58,11 +65,14 @@ def partition_rows(fidelity: "Fidelity", most: int) -> list[list[str]]:
             duration(fit.recorded_mean_wait_s),
             duration(fit.replayed_mean_wait_s),
             f"{fit.log_error:.2f}",
+            "-" if fit.verdict == "unknown" else fit.verdict,
         ]
         for name, fit in [("all jobs", fidelity), *fits]
     ]
     if rest := fidelity.partitions[most:]:
-        rows.append([f"{len(rest):,} more partitions", f"{sum(each.jobs for each in rest):,}", "", "", ""])
+        rows.append(
+            [f"{len(rest):,} more partitions", f"{sum(each.jobs for each in rest):,}", "", "", "", ""]
+        )
     return rows
 
 

@@ -18,7 +18,7 @@ from coralq_studies.fidelity import Fidelity, fidelity_of
 from coralq_studies.provenance import Provenance, provenance_of_replays
 from coralq_studies.ranges import SLOWDOWN, Range, ranges_of, values_of
 from coralq_studies.replayer import MOST_REPEATS, Progress, Replayer, stage
-from coralq_studies.sites import NOT_MODELLED_IN_A_POOL, Sites, left_out_of, load_sites
+from coralq_studies.sites import NOT_MODELLED_IN_A_POOL, NOT_MODELLED_OF_JOBS, Sites, left_out_of, load_sites
 from coralq_studies.variants import ACTING_MODES, EASY, SITE_AS_IT_IS, Variant, standard_variants
 from coralq_workloads import Workload
 
@@ -68,7 +68,7 @@ class Comparison:
     @property
     def not_modelled(self) -> list[str]:
         """What affects the site's scheduling and is ignored: with a site, by its name in Slurm."""
-        return self.sites.not_modelled if self.sites else list(NOT_MODELLED_IN_A_POOL)
+        return [*(self.sites.not_modelled if self.sites else NOT_MODELLED_IN_A_POOL), *NOT_MODELLED_OF_JOBS]
 
     def values(self, variant: Variant, figure: str) -> list[float]:
         """A field of `Metrics` in each repeat."""
@@ -175,16 +175,16 @@ def compare(
             window_s = replayer.metrics([EASY], [0])[EASY][0].max_wait_s
         replayer = replace(replayer, window_s=window_s)
 
-    schedules = {baseline: as_it_is}
+    schedules, wide_of = {baseline: as_it_is}, as_it_is.workload.processors
     for _, variant, schedule in replayer.schedules(others, [jitter], stage(progress, 1, len(others), total)):
         schedules[variant] = schedule
-    metrics = {variant: [schedule.metrics()] for variant, schedule in schedules.items()}
+    metrics = {variant: [schedule.metrics(wide_of)] for variant, schedule in schedules.items()}
     subject = _subject(metrics, baseline)
     if (unlearned := subject.control) not in schedules and control:
         ((_, _, schedules[unlearned]),) = replayer.schedules([unlearned], [jitter])
-        metrics = {baseline: metrics[baseline], unlearned: [schedules[unlearned].metrics()], **metrics}
+        metrics = {baseline: metrics[baseline], unlearned: [schedules[unlearned].metrics(wide_of)], **metrics}
     seeds, rest = range(jitter + 1, jitter + repeats), stage(progress, done, total - done, total)
-    for variant, more in replayer.metrics(list(metrics), seeds, rest).items():
+    for variant, more in replayer.metrics(list(metrics), seeds, rest, wide_of).items():
         metrics[variant] += more
     if progress:
         progress(total, total)

@@ -23,6 +23,9 @@ _WINDOW_STEPS = 14
 _SHORT_LOG_STEPS = 56
 _SAME_START_S = 60.0
 _MOST_PAIRS, _MOST_PAIRS_A_JOB, _FEWEST_PAIRED_JOBS = 100_000, 50, 20
+_FEWEST_JUDGED_JOBS = 50  # Of a partition.
+_NAMED_PARTITIONS = 5
+_FITS: tuple[Fit, ...] = ("close", "rough", "poor")
 _SLACK_S = 60.0  # The scheduler's own delay, which is the whole wait on an idle machine.
 # For each check: the greatest miss of a close fit, and of a rough one. Two runs of one congested day on real
 # Slurm miss each other by 1.09, 0.35 and 0.2 in the first three, so no replay can be asked for much less.
@@ -55,6 +58,7 @@ class PartitionFit:
     recorded_mean_wait_s: float
     replayed_mean_wait_s: float
     log_error: float
+    verdict: Fit  # By its mean wait and its log error. It is `unknown` with too few jobs to tell.
 
 
 @dataclass(frozen=True)
@@ -110,10 +114,12 @@ def fidelity_of(schedule: Schedule, *, site_given: bool = False) -> Fidelity:
         moving,
         left_out / (left_out + len(jobs)),
     )
+    partitions = _by_partition(jobs["queue"][known], recorded_s, replayed_s, errors)
     return Fidelity(
         verdict,
         site_given and verdict == "close",
-        _message(verdict, reasons, site_given),
+        _message(verdict, reasons, site_given)
+        + _exceptions(partitions) * (site_given and verdict == "close"),
         len(submit_s),
         recorded.mean_s,
         replayed.mean_s,
@@ -122,7 +128,7 @@ def fidelity_of(schedule: Schedule, *, site_given: bool = False) -> Fidelity:
         order,
         recorded,
         replayed,
-        _by_partition(jobs["queue"][known], recorded_s, replayed_s, errors),
+        partitions,
         moving,
     )
 
@@ -176,11 +182,24 @@ def _by_partition(
 ) -> tuple[PartitionFit, ...]:
     codes, names = partition.factorize()
     jobs = np.bincount(codes)
-    means = [np.bincount(codes, values) / jobs for values in (recorded_s, replayed_s, errors)]
-    return tuple(
-        PartitionFit(str(names[code]), int(jobs[code]), *(float(mean[code]) for mean in means))
-        for code in np.argsort(-jobs, kind="stable")
-    )
+    means = np.transpose([np.bincount(codes, values) / jobs for values in (recorded_s, replayed_s, errors)])
+    fits = []
+    for code in np.argsort(-jobs, kind="stable"):
+        recorded, replayed, log_error = means[code].tolist()
+        level = max(_level("mean", _miss_of_mean(recorded, replayed)), _level("log_error", log_error))
+        verdict = _FITS[level] if jobs[code] >= _FEWEST_JUDGED_JOBS else "unknown"
+        fits.append(PartitionFit(str(names[code]), int(jobs[code]), recorded, replayed, log_error, verdict))
+    return tuple(fits)
+
+
+def _miss_of_mean(recorded_s: float, replayed_s: float) -> float:
+    ratio = (replayed_s + _SLACK_S) / (recorded_s + _SLACK_S)
+    return max(ratio, 1 / ratio)
+
+
+def _level(check: str, miss: float) -> int:
+    """An index of `_FITS`."""
+    return sum(miss > bound for bound in _BOUNDS[check])
 
 
 def _judge(
@@ -192,9 +211,8 @@ def _judge(
     left_out: float,
 ) -> tuple[Fit, list[str]]:
     """The worst check decides. The reasons are the mean, and each other check that is not close."""
-    ratio = (replayed_s + _SLACK_S) / (recorded_s + _SLACK_S)
     misses = {
-        "mean": max(ratio, 1 / ratio),
+        "mean": _miss_of_mean(recorded_s, replayed_s),
         "log_error": log_error,
         "order": 0.0 if order is None else 1 - order,
         # A shorter window holds too few jobs to judge by.
@@ -211,9 +229,17 @@ def _judge(
         "moving_mean": f"the 14-day mean wait is off by {moving.error:,.0%}",
         "left_out": f"{left_out:.0%} of the log's jobs cannot run on this site",
     }
-    levels = {check: sum(miss > bound for bound in _BOUNDS[check]) for check, miss in misses.items()}
-    fits: tuple[Fit, ...] = ("close", "rough", "poor")
-    return fits[max(levels.values())], [words[check] for check in words if levels[check] or check == "mean"]
+    levels = {check: _level(check, miss) for check, miss in misses.items()}
+    return _FITS[max(levels.values())], [words[check] for check in words if levels[check] or check == "mean"]
+
+
+def _exceptions(partitions: tuple[PartitionFit, ...]) -> str:
+    """A large partition that fits can hide a small one that does not, which may be the one asked about."""
+    apart = [
+        f"{each.partition or '(none)'} ({each.verdict})" for each in partitions if each.verdict in _FITS[1:]
+    ]
+    shown = ", ".join(apart[:_NAMED_PARTITIONS]) + ", …" * (len(apart) > _NAMED_PARTITIONS)
+    return f" That does not hold for partitions that fit less well: {shown}." if apart else ""
 
 
 def _message(verdict: Fit, reasons: list[str], site_given: bool) -> str:

@@ -4,6 +4,8 @@ from collections.abc import Mapping
 from dataclasses import asdict, dataclass, replace
 from typing import Any
 
+import numpy as np
+
 from coralq_backfill_sim import Schedule
 from coralq_common.errors import option
 from coralq_studies.estimators import Estimators
@@ -89,6 +91,8 @@ def provenance_of_replays(
                 f"{len(baseline.workload):,}, so their means are not of the same jobs."
             )
             notes[-1] += "".join(f" {each.sentence}" for each in left_out_of(schedule))
+        elif variant.changes and np.array_equal(schedule.start_s, baseline.start_s):
+            notes.append(f"With {' and '.join(variant.changes)}, every job starts just when it does without.")
     if sites and sites.inference:
         notes.append("Outages and users' caps were inferred from this same log, which favours the fit.")
         if len(sites.changed) > 1:

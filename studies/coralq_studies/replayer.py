@@ -48,12 +48,16 @@ class Replayer:
                 )
 
     def metrics(
-        self, variants: Sequence[Variant], seeds: Sequence[int], progress: Progress | None = None
+        self,
+        variants: Sequence[Variant],
+        seeds: Sequence[int],
+        progress: Progress | None = None,
+        wide_of: int | None = None,
     ) -> dict[Variant, list[Metrics]]:
         """One entry a seed for each variant. No schedule is kept."""
         found: dict[Variant, list[Metrics]] = {variant: [] for variant in variants}
         for _, variant, schedule in self.schedules(list(found), seeds, progress):
-            found[variant].append(schedule.metrics())
+            found[variant].append(schedule.metrics(wide_of))
         return found
 
     def _replay(self, workload: Workload, variant: Variant, progress: Progress | None) -> Schedule:

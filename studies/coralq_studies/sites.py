@@ -24,6 +24,12 @@ NOT_MODELLED_IN_A_POOL = (
     "preemption and requeueing",
     "the scheduler's own cycle and backfill depth",
 )
+# A log does not record these. Jobs arrive when they became eligible, however the replay moves the others.
+NOT_MODELLED_OF_JOBS = (
+    "jobs' dependencies, holds and array throttles",
+    "jobs' licences, named nodes and --time-min",
+    "heterogeneous jobs, whose parts start apart",
+)
 _EXAMPLES = 10
 
 

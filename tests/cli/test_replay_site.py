@@ -98,6 +98,18 @@ def test_a_what_if_is_set_beside_the_site_as_it_is():
     assert effects["by_usage"][0]["after_s"] == pytest.approx(changed["light_users_mean_wait_s"])
 
 
+def test_more_nodes_leave_the_same_jobs_wide(tmp_path):
+    result = run("replay jobs.csv --site slurm.conf --set nodes.c1=+4 --schedule", tmp_path / "starts.csv")
+    starts = pd.read_csv(tmp_path / "starts.csv")
+    wide_s = starts["wait_s"][starts["processors"] >= 34 / 4].mean()
+    assert result["runs"][0]["wide_mean_wait_s"] == pytest.approx(wide_s, abs=0.01)
+
+
+def test_a_change_that_moves_no_job_says_so():
+    notes = run("replay jobs.csv --site slurm.conf --set qos.nromal.MaxJobsPU=1")["notes"]
+    assert "every job starts just when it does without" in " ".join(notes)
+
+
 def test_the_terminal_and_the_page_open_with_the_verdict_and_count_what_a_change_strands(coralq, tmp_path):
     flags = "--site slurm.conf --set nodes.c1=-3 --infer --repeats 2 --report".split()  # noqa: SIM905
     text = " ".join(coralq("replay", "jobs.csv", *flags, tmp_path / "r.html").stdout.split())
@@ -162,6 +174,6 @@ def test_a_sweep_takes_the_same_axes_and_knows_the_site_s_files(coralq, folder, 
         "close",
         1,
     )
-    assert more["mean_wait_s"] < same["mean_wait_s"]
+    assert more["mean_wait_s"] < same["mean_wait_s"] == more["baseline_mean_wait_s"]
     (tmp_path / "nodes.conf").write_text("NodeName=c[1-4] CPUs=9\nNodeName=d1 CPUs=2\n")
     assert not any(cell.finished for cell in cells_of(read_grid(file), file, tmp_path / "grid-results"))

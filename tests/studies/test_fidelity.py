@@ -23,9 +23,19 @@ def test_figures_for_a_case_worked_by_hand():
     assert (fit.jobs, fit.recorded_mean_wait_s, fit.mean_wait_ratio) == (3, 1400, 1)
     assert fit.log_error == pytest.approx(2 * np.log(2) / 3)
     assert [tuple(asdict(each).values()) for each in fit.partitions] == [
-        ("b", 2, 2100, 1950, pytest.approx(np.log(2))),
-        ("a", 1, 0, 300, 0),
+        ("b", 2, 2100, 1950, pytest.approx(np.log(2)), "unknown"),
+        ("a", 1, 0, 300, 0, "unknown"),
     ]
+
+
+def test_a_small_partition_that_fits_poorly_is_named():
+    gpu = np.arange(1000) % 20 == 0
+    replayed = schedule(
+        np.arange(1000) * 1e4, 7200, np.where(gpu, 900, 7200), queue=np.where(gpu, "gpu", "cpu")
+    )
+    fit = fidelity_of(replayed, site_given=True)
+    assert [fit.verdict, *(each.verdict for each in fit.partitions)] == ["close", "close", "poor"]
+    assert fit.message.endswith("fit less well: gpu (poor).")
 
 
 @pytest.mark.parametrize(("factor", "verdict"), [(1.1, "close"), (0.6, "rough"), (0.3, "poor"), (3, "poor")])

@@ -71,6 +71,11 @@ def sweep(
     failed = [row for row in rows if row["status"] == "failed"]
     for row in failed:
         warn(f"Cell {row['cell']} ({row['kind']}, {row['input']}) failed: {row['error']}")
+    if doubtful := sum(row.get("forecast") is False for row in rows):
+        warn(
+            f"{doubtful:,} of the replays are no forecast: no site was given, or the fit to the log is not "
+            "close. See the columns fidelity and forecast."
+        )
     if as_json:
         counts = {"cells": len(cells), "reused": reused, "failed": len(failed)}
         print_json({"table": str(table), **counts, "rows": rows})
