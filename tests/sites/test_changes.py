@@ -65,12 +65,6 @@ def test_only_nodes_in_use_are_counted_and_copied(tmp_path):
     assert [node.name for node in read_site(conf, ["nodes=4"]).nodes] == ["n1", "n2", "n4", "n5"]
 
 
-def test_the_first_account_of_a_bare_slurm_conf_draws_a_warning(tmp_path):
-    (conf := tmp_path / "slurm.conf").write_text("PriorityWeightFairshare=10")
-    (warning,) = read_site(conf, ["account.a.GrpJobs=4", "account.b.GrpJobs=4"]).warnings
-    assert "fair share go by the log's accounts" in warning
-
-
 def test_what_nodes_have(folder):
     site = read_site(folder, ["node.cpu.CPUs=24", "node.c2.Gres=gpu:2"])
     assert [(node.cpus, sum(node.gpus.values())) for node in site.nodes] == [(24, 0), (24, 2), (4, 3)]
@@ -79,7 +73,8 @@ def test_what_nodes_have(folder):
 def test_limits_can_be_added_to_a_bare_slurm_conf(tmp_path):
     (tmp_path / "slurm.conf").write_text("PriorityWeightAge=1")
     site = read_site(tmp_path / "slurm.conf", ["qos.normal.MaxJobsPU=3", "account.bio.GrpJobs=4"])
-    assert site.enforces_limits and site.qos[0].per_user.jobs == 3 and site.warnings == ()
+    assert site.enforces_limits and site.qos[0].per_user.jobs == 3
+    assert "fair share go by the log's accounts" in site.warnings[0]
     assert [(row.account, row.group.jobs) for row in site.associations] == [("root", None), ("bio", 4)]
     with pytest.raises(CoralQError, match="one pool"):
         read_site(tmp_path / "slurm.conf", ["nodes.c1=3"])
@@ -87,7 +82,7 @@ def test_limits_can_be_added_to_a_bare_slurm_conf(tmp_path):
 
 def test_a_change_with_no_effect_says_so(folder):
     site = read_site(folder, ["Licenses=matlab:1"])
-    assert site.not_modelled == ("Licenses",) and "Licenses=matlab:1 changes nothing" in site.warnings[0]
+    assert "Licenses" in site.not_modelled and "Licenses=matlab:1 changes nothing" in site.warnings[0]
 
 
 @pytest.mark.parametrize(

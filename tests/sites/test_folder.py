@@ -32,7 +32,7 @@ def test_a_folder(folder):
     ]
     assert site.reservations == (Reservation("repair", 1740996000, 1740999600, ("c1", "c2", "g1"), 20),)
     assert read_site(folder, timezone="Europe/Oslo").reservations[0].start_s == 1740996000 - 3600
-    assert site.not_modelled == ()
+    assert site.not_modelled == ("Gres=gpu of several types (node g1)",)
     assert site.warnings == ("Down or drained at the export, and replayed as up: c2.",)
 
 
@@ -80,7 +80,7 @@ def test_priority_flags_that_scontrol_misprints(folder):
 def test_reservations_without_nodes_or_of_a_few_cores(folder):
     edit(folder / "reservations.txt", "cpu=20", "cpu=3")
     site = read_site(folder)
-    assert (site.reservations[0].nodes, site.not_modelled) == ((), ("CoreCnt (reservation repair)",))
+    assert (site.reservations[0].nodes, site.not_modelled[-1]) == ((), "CoreCnt (reservation repair)")
     (folder / "reservations.txt").write_text(
         "Cluster|Name|TRES|TimeStart|TimeEnd|UnusedWall|\ndemo|a|cpu=16|1000|2000|5.0|\ndemo|b||1000|2000|5.0|\n"
     )
@@ -124,7 +124,7 @@ def test_inspect(folder, coralq):
     edit(folder / "config.txt", "(null)", "matlab:2")
     edit(folder / "partitions.txt", "=all ", "=a\x1b[2Jll ")
     facts = json.loads(coralq("site", "inspect", folder, "--set", "nodes.c1=+3", "--json").stdout)
-    assert (facts["nodes"], facts["cpus"], facts["gpus"], facts["not_modelled"]) == (6, 44, 3, ["Licenses"])
+    assert (facts["nodes"], facts["cpus"], facts["gpus"], facts["not_modelled"][0]) == (6, 44, 3, "Licenses")
     assert [partition["nodes"] for partition in facts["partitions"]] == [5, 6]
     done = coralq("site", "inspect", folder)
     assert (

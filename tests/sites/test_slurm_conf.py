@@ -180,7 +180,7 @@ def test_what_is_not_modelled_is_named(read):
         ('ClusterName="demo', "expected Key=Value"),
         ("just words", "expected Key=Value"),
         ("NodeName=m[1-3", "not a list of hosts"),
-        ("NodeName=m[3-1]", "bad range"),
+        ("NodeName=m[3-1]", "invalid values in range"),
         ("NodeName=n1", "defined already"),
         ("NodeName=m CPUs=-4", "whole number"),
         ("NodeName=m CPUs=1000000", "CPUs for jobs"),
