@@ -10,7 +10,7 @@ from coralq_common.errors import CoralQError
 
 
 def read_toml(path: Path, version: int, if_unreadable: str = "Check the path.") -> dict[str, Any]:
-    """`version` is the format that the caller reads. A file that names none has that one."""
+    """`version` is the newest format that the caller reads. A file need not name its own."""
     try:
         content = path.read_bytes()
         table = tomllib.loads(re.sub(r"\r\n?", "\n", content.decode(json.detect_encoding(content))))
@@ -21,8 +21,8 @@ def read_toml(path: Path, version: int, if_unreadable: str = "Check the path.") 
     except (ValueError, RecursionError) as error:
         raise CoralQError(f"{path}: this is not TOML: {error}. Correct that line.") from error
     found = table.get("version", version)
-    if found != version:
+    if found not in range(1, version + 1):
         newer = isinstance(found, int) and found > version
-        cure = "Upgrade CoralQ." if newer else f"Write version = {version}, with no quotes."
+        cure = "Upgrade CoralQ." if newer else "Write a whole number from 1, with no quotes."
         raise CoralQError(f"{path}: version is {found!r}, and this CoralQ reads {version}. {cure}")
     return table

@@ -9,6 +9,7 @@ from coralq_daemon.coflow_service import CoflowService
 from coralq_daemon.logs import Problems, log
 from coralq_daemon.replays import Replays
 from coralq_daemon.scheduler.control import Control
+from coralq_daemon.scheduler.losses import Losses
 from coralq_daemon.settings import Settings
 from coralq_daemon.site import Site
 from coralq_daemon.store import Store
@@ -28,6 +29,7 @@ class Core:
         model = self._first_model(store)
         warm_up(model)
         self.site = Site(model, store, settings, self.problems)
+        self.losses = Losses(self.site)
 
     def load_model(self, folder: str = "") -> str:
         """Serve the model in `folder`, or the configured one. The choice lasts until the setting changes."""

@@ -29,6 +29,7 @@ FALLBACKS = Counter("coralq_fallbacks", "Falls to advisory mode, and hook calls 
 JOB_UPDATES = Counter("coralq_job_updates", "Changes to Slurm jobs by the follower.", ["outcome"])
 QUEUE_DUMPS = Counter("coralq_queue_dumps", "Reads of Slurm's whole queue by the follower.")
 JOBS_TO_UPDATE = Gauge("coralq_jobs_to_update", "Slurm jobs that the last pass left for a later one.")
+USERS_WITH_LOSS = Gauge("coralq_users_with_loss", "Users who have lost some of priority mode's boost.")
 LIMITS_RESTORED = Counter("coralq_limits_restored", "Time limits that Slurm had cut for a soft limit.")
 for _kind in ("mode", "hook"):
     FALLBACKS.labels(_kind)

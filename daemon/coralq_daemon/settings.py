@@ -17,16 +17,18 @@ from pydantic import (
     model_validator,
 )
 
+from coralq_backfill_sim.modes import SiteFactor
 from coralq_common.durations import parse_duration
 from coralq_common.errors import CoralQError
 from coralq_common.toml_file import read_toml
 from coralq_daemon.scheduler.modes import Mode
 from coralq_proto.channel import DaemonError, default_address, split_address
 
-VERSION = 1
+VERSION = 2
 SYSTEM_FILE = Path("/etc/coralq/coralq.toml")
 DUMPS_PER_PASS = 3  # A pass may read Slurm's queue, some jobs in detail, and the site factors.
 _SHORTEST_LIMIT_S = 60  # The least that Slurm can cut a job's limit to.
+_FACTOR_KEYS = {"strength", "size_weight", "shortness_power", "patience"}
 
 
 def _seconds(value: object) -> float:
@@ -116,7 +118,7 @@ class Tls(_Table):
 
 
 class Settings(_Table):
-    version: Literal[1] = 1
+    version: Literal[1, 2] = 1
     listen: Annotated[tuple[Address, ...], _OneOrMore] = ()
     public_listen: Address | None = None
     login_listen: Annotated[str, AfterValidator(_port)] | None = None
@@ -131,6 +133,11 @@ class Settings(_Table):
     quantile: Annotated[float, Field(gt=0, lt=1)] = 0.9
     scheduler: Literal["none", "slurm", "pbs"] = "none"
     mode: Mode = "advisory"
+    strength: Annotated[float, Field(gt=0, le=1000)] = SiteFactor().strength
+    size_weight: Annotated[float, Field(ge=0, le=1000)] = SiteFactor().size_weight
+    shortness_power: Annotated[float, Field(gt=0, le=100)] = SiteFactor().power
+    patience: Annotated[Duration, Field(ge=60)] = SiteFactor().patience_s
+    rank_by: Literal["estimate", "request"] = "estimate"
     window: Duration = 48 * 3600.0
     partitions: Names = ()
     admin_comment: bool = True
@@ -155,7 +162,17 @@ class Settings(_Table):
             raise ValueError("with admin_comment = false, `undo` needs the records in `state`. Set that too")
         if self.login_listen and not self.state:
             raise ValueError("login_listen keeps its certificate in `state`. Set that too")
+        if "window" in self.model_fields_set and (keys := sorted(self.model_fields_set & _FACTOR_KEYS)):
+            raise ValueError(f"`window` and `{keys[0]}` belong to different site factors. Remove `window`")
         return self
+
+    @property
+    def factor(self) -> SiteFactor | None:
+        """None stands for the window's factor, which is the default of version 1."""
+        given = self.model_fields_set
+        if "window" in given or (self.version == 1 and not given & _FACTOR_KEYS):
+            return None
+        return SiteFactor(self.strength, self.size_weight, self.shortness_power, self.patience)
 
     @property
     def addresses(self) -> tuple[str, ...]:

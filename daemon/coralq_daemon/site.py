@@ -7,8 +7,9 @@ with it; if the commit then fails, memory goes back to what the store holds.
 
 import threading
 import time
-from collections import deque
+from collections import Counter, deque
 from collections.abc import Iterable, Sequence
+from itertools import chain
 from math import fsum
 from operator import itemgetter, lt, sub
 from typing import Any
@@ -51,6 +52,7 @@ class Site:
         self._waits = RecentWaits(store)
         self._writing, self._memory = threading.Lock(), threading.Lock()
         self._uncommitted = False
+        self._ends_by_user: Counter[str] = Counter()  # Stored or deleted since the start.
 
     @property
     def model(self) -> Model:
@@ -66,6 +68,10 @@ class Site:
     def estimate(self, job: Job) -> Estimate:
         with self._memory:
             return self._estimate(job)
+
+    def news_of(self, user: str) -> tuple[str, int]:
+        """This changes with the model, and whenever the user's history of ended jobs does."""
+        return self.model.id, self._ends_by_user[user]
 
     def answer(self, job: Job) -> pb.RuntimeEstimate:
         """The estimate as a message, which also names the model that made it."""
@@ -255,4 +261,6 @@ class Site:
                 self._problems.set("store", str(error))
             raise
         self._unsaved_notes = {}
+        ends = chain(changes.ended, changes.expired, (ended for _, ended in changes.closed))
+        self._ends_by_user.update(ended.job.user for ended in ends)
         self._problems.set("store", None)

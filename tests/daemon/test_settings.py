@@ -3,6 +3,7 @@ from pathlib import Path
 
 import pytest
 
+from coralq_backfill_sim.modes import SiteFactor
 from coralq_daemon.settings import Settings, load_settings
 from coralq_deploy.install import write_files
 from coralq_workloads import CoralQError
@@ -17,16 +18,32 @@ def test_settings_of_version_1_load_and_flags_win():
     assert len(settings.addresses) == 2
 
 
+@pytest.mark.parametrize(
+    ("text", "factor"),
+    [
+        ("", None),
+        ("version = 1", None),
+        ('version = 2\nwindow = "12h"', None),
+        ("version = 2", SiteFactor()),
+        ('version = 1\nstrength = 3\npatience = "1d"', SiteFactor(strength=3, patience_s=86400)),
+    ],
+)
+def test_only_a_file_that_asks_for_it_gets_the_priced_factor(tmp_path, text, factor):
+    (tmp_path / "site.toml").write_text(text)
+    assert load_settings(tmp_path / "site.toml").factor == factor
+
+
 def test_the_commented_file_shows_every_setting_and_the_true_defaults(tmp_path):
     write_files(tmp_path)
     file = tmp_path / "coralq.toml"
     shipped = load_settings(file)
     file.write_text(re.sub(r"^#(?=\S)", "", file.read_text(), flags=re.MULTILINE))
     full, default = load_settings(file), Settings()
-    assert (shipped.mode, full.model_fields_set) == ("advisory", set(Settings.model_fields))
+    assert (shipped.mode, full.model_fields_set) == ("advisory", set(Settings.model_fields) - {"window"})
     for table in (full.follow, full.retention, full.limits, full.tls):
         assert table.model_fields_set == set(type(table).model_fields)
-    for name in ("follow", "limits", "window", "quantile"):
+    assert shipped.factor == full.factor == SiteFactor()
+    for name in ("follow", "limits", "quantile"):
         assert full.model_dump()[name] == default.model_dump()[name]
 
 
@@ -49,7 +66,11 @@ def test_the_commented_file_shows_every_setting_and_the_true_defaults(tmp_path):
         ("quantile = nan", "quantile"),
         ('listen = "nowhere"', "listen: write unix:PATH"),
         ('[follow]\ninterval = "0s"', "follow.interval"),
-        ("version = 2", "Upgrade"),
+        ("version = 3", "Upgrade"),
+        ("strength = 0", "strength: .*greater than 0"),
+        ("strength = inf", "strength"),
+        ("patience = 7", "patience: write a duration"),
+        ('strength = 2\nwindow = "4h"', "`window` and `strength` belong to different"),
         ("mode = advisory", "line 1"),
     ],
 )

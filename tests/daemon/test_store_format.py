@@ -106,12 +106,12 @@ def test_an_ended_job_keeps_its_details_and_what_became_of_it(tmp_path):
         send(site, [("started", 1040, NARROW, None, "")])
     with site_in(tmp_path) as site:
         send(site, [("finished", 1200, NARROW._replace(qos="low"), 90, "failed"), end(9, "bob", 9000, 20)])
-        site.record_applied([Applied("7_2", 1000, site_factor=66)])
+        site.record_applied([Applied("7_2", 1000, site_factor=66, rank_s=20, since_s=1030)])
         assert site.store.ends_among(["7_2"]) == [(WIDE._replace(qos="low"), 1200, 90, "failed")]
     advised, imported = read_outcomes(tmp_path)[list(OUTCOME)].to_numpy().tolist()
     given = [pytest.approx(estimate.estimate_s), pytest.approx(estimate.upper_s)]
-    assert advised == [1040, *given, model_id, 66, 300]
-    assert imported == pytest.approx([8980, math.nan, math.nan, "", math.nan, math.nan], nan_ok=True)
+    assert advised == [1040, *given, model_id, 66, 300, 55, 20, 1030]
+    assert imported == pytest.approx([8980, math.nan, math.nan, "", *[math.nan] * 5], nan_ok=True)
 
 
 def test_a_store_of_format_2_opens(tmp_path):

@@ -35,7 +35,9 @@ def follow(slurm, monkeypatch, **settings):
     monkeypatch.setattr(slurm_follower, "SlurmQueue", queue)
     settings, problems = Settings(scheduler="slurm", **settings), Problems()
     control = Control(settings, problems)
-    core = SimpleNamespace(settings=settings, problems=problems, control=control, site=MagicMock())
+    core = SimpleNamespace(
+        settings=settings, problems=problems, control=control, site=MagicMock(), losses=MagicMock()
+    )
     return slurm_follower.QueueFollower(core), core
 
 

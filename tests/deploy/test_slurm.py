@@ -204,6 +204,36 @@ def test_it_falls_back_loudly_when_the_cluster_changes_and_recovers(site, coralq
     site.wait_for_mark(job, lambda mark: mark.factor)
 
 
+def test_a_priced_factor_follows_siblings_edits_and_the_weights(site, coralq):
+    slurm, daemon = site.slurm, site.daemon
+
+    def factor_once(condition):
+        factor = site.wait_for_mark(job, lambda mark: condition(mark.factor)).factor
+        wait_for(lambda: site.site_factor(job) == site.mark(job).factor, "the factor to be Slurm's")
+        return factor
+
+    slurm.reconfigure(PriorityWeightFairshare="100000", PriorityWeightAge="10000")
+    try:
+        assert (
+            "too little to matter" in coralq("doctor", "--config", daemon.file, env=slurm.environment).stdout
+        )
+        daemon.restart(version=2).wait_for_mode("priority")
+        assert "OK    site factor" in coralq("doctor", "--config", daemon.file, env=slurm.environment).stdout
+        daemon.teach("lp", 3500, name="wrap")
+        block(slurm)
+        job = slurm.submit("-t60", user="lp")
+        first = factor_once(lambda factor: 10_000 < factor < 60_000)
+        daemon.teach("lp", 2, count=200, name="wrap")
+        revised = factor_once(lambda factor: factor > first + 10_000)
+        slurm.run("scontrol", "update", f"JobId={job}", "NumCPUs=8")
+        widened = factor_once(lambda factor: factor < revised - 5000)
+        slurm.reconfigure(PriorityWeightFairshare="1000000")
+        factor_once(lambda factor: factor > 5 * widened)
+    finally:
+        slurm.reconfigure(PriorityWeightFairshare="0", PriorityWeightAge="604800")
+        daemon.restart(version=1)
+
+
 def test_soft_limit_mode_is_refused_even_with_the_option_set(site):
     slurm, daemon = site.slurm, site.daemon
     slurm.reconfigure(SchedulerParameters="bf_interval=2,batch_sched_delay=0,time_min_as_soft_limit")

@@ -36,6 +36,9 @@ OUTCOME = {
     "model_id": _TEXT,
     "site_factor": ("INTEGER", "NULL"),  # What CoralQ last added to it.
     "soft_limit_s": _OPTIONAL,
+    "first_site_factor": ("INTEGER", "NULL"),
+    "rank_s": _OPTIONAL,  # The estimate behind the last factor, after the user's loss.
+    "factor_changed_s": _OPTIONAL,  # When the last factor took the place of an earlier one.
 }
 TABLES: dict[str, dict[str, Column]] = {
     "ended": {"end_s": _REAL, "runtime_s": _REAL, "state": _TEXT, **OUTCOME, **_JOB},

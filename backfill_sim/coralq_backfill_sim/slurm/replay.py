@@ -8,7 +8,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from coralq_backfill_sim.checks import check_jobs
 from coralq_backfill_sim.engine import QueueEngine
-from coralq_backfill_sim.feed import Feed, known_estimates, open_feed
+from coralq_backfill_sim.feed import Feed, known_estimates, open_feed, with_debts
 from coralq_backfill_sim.modes import Mode, SiteFactor
 from coralq_backfill_sim.schedule import Schedule
 from coralq_backfill_sim.site.model import Site
@@ -54,6 +54,8 @@ def replay_site(
     scored = UPPER if mode == "soft-limit" else ESTIMATE
     # At one instant each job can end, arrive, be revised and start, and the log is emptied when half full.
     feed = open_feed(seen, estimator, {scored, RANK if mode == "priority" else scored}, 8 * len(seen))
+    if mode == "priority":
+        feed = with_debts(feed, seen, setup.kinds)
     start_s, end_s = (_run_compiled if compiled else _run_plain)(setup, feed, progress)
 
     left_out = dict(setup.left_out)

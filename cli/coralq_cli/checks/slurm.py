@@ -8,7 +8,7 @@ import stat
 from collections.abc import Iterator
 from pathlib import Path
 
-from coralq_cli.checks import Check, Setup, slurm_jobs
+from coralq_cli.checks import Check, Setup, site_factor, slurm_jobs
 from coralq_daemon.scheduler.modes import Cluster, why_unsafe
 from coralq_daemon.scheduler.slurm_jobs import load_cluster
 from coralq_daemon.scheduler.slurm_queue import SlurmQueue
@@ -69,13 +69,15 @@ def _controller(cluster: Cluster) -> Iterator[Check]:
 
 def _modes(cluster: Cluster, settings: Settings) -> Iterator[Check]:
     for mode in ("priority", "soft-limit"):
-        reason = why_unsafe(mode, settings.window, cluster)
+        reason = why_unsafe(mode, settings.window, cluster, settings.factor)
         if mode == "soft-limit" and not reason:
             reason = SlurmQueue(withdrawal_budget(settings.follow)).why_no_json()
         if reason:
             yield Check(f"{mode} mode", "fail" if mode == settings.mode else "skip", "Not available.", reason)
         else:
             yield Check(f"{mode} mode", "ok", "This cluster can run it.")
+            if mode == "priority":
+                yield site_factor.check(cluster, settings)
     if unknown := ", ".join(sorted(set(settings.partitions) - set(cluster.partitions))):
         yield Check("partitions", "fail", f"Slurm has no partition {unknown}.", "Correct `partitions`.")
 

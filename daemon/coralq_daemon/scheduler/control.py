@@ -23,10 +23,19 @@ class Control:
 
     def adopt(self, cluster: Cluster, why_unsafe: str | None) -> Policy:
         """Put the configured mode in force, or fall back, loudly, if there is a reason."""
-        wanted, before = self._settings.mode, self.policy.mode
+        settings = self._settings
+        wanted, before = settings.mode, self.policy.mode
         mode = "advisory" if why_unsafe else wanted
-        only = frozenset(self._settings.partitions)
-        self.policy = Policy(mode, self._settings.window, only, cluster, self._settings.admin_comment)
+        only = frozenset(settings.partitions)
+        self.policy = Policy(
+            mode,
+            settings.window,
+            only,
+            cluster,
+            settings.admin_comment,
+            settings.factor,
+            settings.rank_by == "request",
+        )
         problem = (
             f"Mode {wanted} is refused, so the mode is advisory. {why_unsafe}" if mode != wanted else None
         )

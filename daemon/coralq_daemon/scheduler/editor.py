@@ -63,13 +63,22 @@ class Editor:
         self._steps: Counter[int] = Counter()
 
     def needs(self, jobs: Sequence[QueuedJob], goal: Goal) -> list[tuple[Need, QueuedJob]]:
-        """The jobs to change, in order. Those nearest to starting come first, and those that refused last."""
+        """The jobs to change, in order. Those that refused come last.
+
+        Those nearest to starting come first, whether they are so now or will be with the factor due to them.
+        """
         needs = [(need, job) for job in jobs if (need := self._need(job, goal)) is not None]
         self.refused = {job.id: self.refused[job.id] for _, job in needs if job.id in self.refused}
         self._retry_at = {job_id: self._retry_at[job_id] for job_id in self.refused}
         self._steps = Counter({job.id: self._steps[job.id] for need, job in needs if need <= Need.CONFIRM})
         due = [(need, job) for need, job in needs if self._is_due(need, job)]
-        return sorted(due, key=lambda pair: (pair[0], pair[1].id in self.refused, -(pair[1].priority or 0)))
+
+        def place(pair: tuple[Need, QueuedJob]) -> tuple[Need, bool, int]:
+            need, job = pair
+            rise = max(goal.shortfall(job, self._records.mark_of(job)), 0)
+            return need, job.id in self.refused, -(job.priority or 0) - rise
+
+        return sorted(due, key=place)
 
     def edit(
         self,

@@ -60,16 +60,18 @@ def _advise_slurm(core: Core, request: Mapping[str, str]) -> Reply:
     if limit_min is None:
         return {}
     estimate, mode = _estimate(core, request, limit_min * 60, queue), policy.mode_for(queue)
-    reply: Reply = {}
-    factor = base = None
+    mark = Mark(round(estimate.estimate_s), round(estimate.upper_s), asked_min)
     if mode == "priority":
         base = int(request.get("site_factor", 0))
-        reply["factor"] = factor = policy.factor(estimate.rank_s, base)
-    elif mode == "soft-limit":
+        loss = core.losses.percent(values.integer(request.get("user_id")), time.time())
+        size = policy.cluster.size_of(
+            queue, *(values.integer(request.get(key)) for key in ("processors", "nodes"))
+        )
+        mark = policy.priced(mark, estimate.rank_s, limit_min, loss, base, size)
+        return {"factor": mark.factor, "mark": mark}
+    if mode == "soft-limit":
         core.control.wake.set()  # Only the follower sees all that makes a soft limit unsafe.
-    return reply | {
-        "mark": Mark(round(estimate.estimate_s), round(estimate.upper_s), asked_min, factor, base)
-    }
+    return {"mark": mark}
 
 
 def _soft_limit_of(core: Core, request: Mapping[str, str]) -> Reply:

@@ -24,6 +24,9 @@ class Mark(NamedTuple):
     old_factor: int | None = None  # What CoralQ had added before. It stays if the update fails half way.
     withdrawing: int | None = None  # 1 from the removal of `time_min` until a later look confirms it.
     restored: int | None = None  # The run, counted from 1, whose cut limit was restored; 0 while it waited.
+    rank_s: int | None = None  # The estimate that earned the factor,
+    loss: int | None = None  # and the percent of its boost that the user had lost.
+    first: int | None = None  # The job's first factor, once it has another.
 
     def __str__(self) -> str:
         pairs = [f"{name}={value}" for name, value in self._asdict().items() if value is not None]

@@ -6,8 +6,17 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 
+from coralq_backfill_sim.debts import after_loss_s
 from coralq_backfill_sim.modes import Mode as Mode
-from coralq_backfill_sim.modes import soft_limit_s, window_points
+from coralq_backfill_sim.modes import (
+    SiteFactor,
+    factor_scale,
+    merit,
+    merit_points,
+    soft_limit_s,
+    window_points,
+)
+from coralq_daemon.scheduler.marks import Mark
 from coralq_daemon.scheduler.queued_job import QueuedJob
 from coralq_slurm import Job, Partition, values
 
@@ -15,6 +24,8 @@ SOFT_LIMIT_OPTION = "time_min_as_soft_limit"
 _SOFT_LIMIT_SINCE = (23, 11)
 _FEWEST_POINTS = 10
 LARGEST_FACTOR = 2147483645
+# A factor is written again once it is off by this share of the largest. Waiting alone then costs 50 updates.
+_TOLERANCE = 0.02
 # A soft limit is withdrawn this long before it could carry a job into a reservation, which leaves time for
 # a long queue or a restart of the daemon.
 _RESERVATION_MARGIN_S = 3600
@@ -28,6 +39,7 @@ class Cluster:
     config: Mapping[str, str] = field(default_factory=dict)
     partitions: Mapping[str, Partition] = field(default_factory=dict)
     reserved: Mapping[str, Sequence[tuple[float, float]]] = field(default_factory=dict)
+    cpus: int = 1
 
     @property
     def version(self) -> tuple[int, ...]:
@@ -55,8 +67,24 @@ class Cluster:
     @cached_property
     def points_per_second(self) -> float:
         """What a second of waiting adds to a job's priority."""
-        weight = values.integer(self.config.get("PriorityWeightAge")) or 0
-        return weight / self.max_age_s if self.max_age_s else 0.0
+        return self.weight("Age") / self.max_age_s if self.max_age_s else 0.0
+
+    @cached_property
+    def factor_scale(self) -> float:
+        return factor_scale(self.weight("FairShare"), self.weight("Age"))
+
+    def weight(self, factor: str) -> int:
+        """Such as that of "Age". Releases differ in how they capitalise the names."""
+        wanted = f"PriorityWeight{factor}".lower()
+        return next((values.integer(v) or 0 for key, v in self.config.items() if key.lower() == wanted), 0)
+
+    def size_of(self, requested: str | None, cpus: int | None, nodes: int | None) -> float:
+        """The CPUs that a job will hold. Where nodes are not shared, that may be more than it asks for."""
+        partition = self.partitions.get(next(iter(self.partitions_of(requested)), ""))
+        is_linear = self.config.get("SelectType") == "select/linear"
+        if partition and partition.total_nodes and (is_linear or partition.oversubscribe == "EXCLUSIVE"):
+            return max(cpus or 1, (nodes or 1) * partition.total_cpus / partition.total_nodes)
+        return cpus or 1
 
     def partitions_of(self, requested: str | None) -> list[str]:
         """A job may name several partitions, or leave the choice to the default."""
@@ -68,7 +96,12 @@ class Cluster:
         return (partition.default_time or partition.max_time) if partition else None
 
 
-def why_unsafe(mode: Mode, window_s: float, cluster: Cluster) -> str | None:
+def largest_points(window_s: float, cluster: Cluster, shape: SiteFactor | None) -> float:
+    """The most that `priority` mode gives a job. With no `shape`, that is the window's worth of ageing."""
+    return shape.strength * cluster.factor_scale if shape else cluster.points_per_second * window_s
+
+
+def why_unsafe(mode: Mode, window_s: float, cluster: Cluster, shape: SiteFactor | None = None) -> str | None:
     """Say why this cluster cannot run `mode`, and what would let it."""
     config = cluster.config
     if mode == "soft-limit":
@@ -89,6 +122,8 @@ def why_unsafe(mode: Mode, window_s: float, cluster: Cluster) -> str | None:
             return "Only multifactor priority uses site factors. Set PriorityType=priority/multifactor."
         if not config.get("PrioritySiteFactorPlugin", "none").endswith("none"):
             return "PrioritySiteFactorPlugin already owns the site factor. Remove it, or use another mode."
+        if shape:
+            return _why_unpriced(largest_points(window_s, cluster, shape))
         if window_s > cluster.max_age_s / 2:
             return (
                 f"The window of {window_s / 3600:g} h is over half of PriorityMaxAge, where ageing stops, so "
@@ -102,6 +137,17 @@ def why_unsafe(mode: Mode, window_s: float, cluster: Cluster) -> str | None:
     return None
 
 
+def _why_unpriced(points: float) -> str | None:
+    if points < _FEWEST_POINTS:
+        return (
+            f"The site factor would be under {_FEWEST_POINTS} points, which is too few to rank by. Raise "
+            "`strength`, PriorityWeightFairshare or PriorityWeightAge."
+        )
+    if points > LARGEST_FACTOR:
+        return f"The site factor would exceed Slurm's limit of {LARGEST_FACTOR:,} points. Lower `strength`."
+    return None
+
+
 @dataclass(frozen=True)
 class Policy:
     """The mode in force. With `only` empty it covers every partition; elsewhere jobs get advice alone."""
@@ -111,16 +157,45 @@ class Policy:
     only: frozenset[str] = frozenset()
     cluster: Cluster = field(default_factory=Cluster)
     comments: bool = True  # Whether CoralQ may write `admin_comment`.
+    shape: SiteFactor | None = None  # Of the site factor. With None it is a head start within `window_s`.
+    by_request: bool = False  # Whether the factor rests on the time limit, with no learning.
+
+    @cached_property
+    def tolerance(self) -> float:
+        """The points by which a job's factor may be off."""
+        return _TOLERANCE * largest_points(self.window_s, self.cluster, self.shape)
 
     def mode_for(self, requested: str | None) -> Mode:
         partitions = self.cluster.partitions_of(requested)
         covered = not self.only or (partitions and self.only.issuperset(partitions))
         return self.mode if covered else "advisory"
 
-    def factor(self, rank_s: float, base: int = 0) -> int:
-        """The points to add to a site factor of `base`: the job's head start, priced as ageing."""
-        points = window_points(self.cluster.points_per_second, self.window_s, rank_s)
+    def factor(self, rank_s: float, base: int = 0, size: float = 1, waited_s: float = 0) -> int:
+        """The points to add to a site factor of `base`."""
+        shape, cluster = self.shape, self.cluster
+        if shape:
+            points = merit_points(
+                shape, cluster.factor_scale, merit(shape, rank_s, size, cluster.cpus), waited_s
+            )
+        else:
+            points = window_points(cluster.points_per_second, self.window_s, rank_s)
         return min(points, LARGEST_FACTOR - max(base, 0))
+
+    def priced(
+        self,
+        mark: Mark,
+        rank_s: float,
+        limit_min: int,
+        loss: int,
+        base: int,
+        size: float,
+        waited_s: float = 0,
+    ) -> Mark:
+        """`mark`, with a job's factor and what that rests on. `loss` is the user's, in percent."""
+        limit_s = 60 * limit_min
+        rank_s, loss = (limit_s, 0) if self.by_request else (math.ceil(rank_s), loss)
+        factor = self.factor(after_loss_s(rank_s, limit_s, loss), base, size, waited_s)
+        return mark._replace(factor=factor, base=base, rank_s=rank_s, loss=loss or None)
 
     def asked_limit(self, job: Job, marked_limit: int | None) -> int | None:
         """The job's limit, if it is known to have one of its own.

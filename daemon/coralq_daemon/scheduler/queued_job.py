@@ -5,7 +5,8 @@ from dataclasses import dataclass
 from coralq_slurm import Job, job_formats, values
 from coralq_slurm.commands import new_delimiter, run, split_columns
 
-_COLUMNS = [*dict.fromkeys([*job_formats.COLUMNS, "Feature", "Prefer", "tres-per-job", "tres-per-node"])]
+_OWN_COLUMNS = ("Feature", "Prefer", "tres-per-job", "tres-per-node", "AccrueTime")
+_COLUMNS = [*dict.fromkeys([*job_formats.COLUMNS, *_OWN_COLUMNS])]
 
 
 @dataclass(repr=False)
@@ -28,6 +29,7 @@ def load_jobs(*filters: str) -> list[QueuedJob]:
     for row, job in enumerate(jobs):
         job.constraints = values.words(table["Feature"][row])
         job.prefer, job.tres = values.text(table["Prefer"][row]), values.text(table["tres-alloc"][row])
+        job.accrue_time = values.integer(table["AccrueTime"][row]) or None
         job.tres_per_job = values.text(table["tres-per-job"][row])
         job.tres_per_node = values.text(table["tres-per-node"][row])
     return jobs

@@ -5,6 +5,7 @@ import time
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
+from coralq_backfill_sim.debts import after_loss_s
 from coralq_daemon.core import Core
 from coralq_daemon.scheduler import slurm_jobs
 from coralq_daemon.scheduler.marks import Mark
@@ -48,25 +49,26 @@ class QueueReporter:
         # In order of time, so that no estimate at a submission knows of what came after it.
         events.sort(key=lambda event: (event.time_s, event.kind))
         self._core.site.report_many(events)
-        self._told, self._last_look_s = told, now_s
+        self._told, written_s, self._last_look_s = told, self._last_look_s, now_s
         self._forget_vanished(never_ran, now_s)
-        self._report_applied(jobs)
+        self._report_applied(jobs, written_s)
 
-    def _report_applied(self, jobs: Sequence[QueuedJob]) -> None:
+    def _report_applied(self, jobs: Sequence[QueuedJob], written_s: float) -> None:
         """Store what each job holds of CoralQ's. A waiting one may have lost it before the first look."""
         held: dict[str, Applied] = {}
         news = []
         for job in jobs:
             mark, is_waiting = self._records.mark_of(job) or Mark(), job.state in WAITING_STATES
             minutes = 0 if is_waiting and mark.withdrawing else mark.time_min or 0
-            has_any = mark.factor or minutes
+            has_any = mark.factor is not None or minutes
+            rank_s = mark.rank_s and after_loss_s(mark.rank_s, 60 * (job.time_limit or 0), mark.loss or 0)
             for job_id in slurm_jobs.ids_of(job) if job.submit_time else ():
-                applied = Applied(job_id, job.submit_time or 0, mark.factor or 0, minutes * 60)
+                applied = Applied(job_id, job.submit_time or 0, mark.factor or 0, minutes * 60, rank_s)
                 had_any = is_waiting if self._applied is None else job_id in self._applied
                 if has_any:
                     held[job_id] = applied
                 if (has_any or had_any) and applied != (self._applied or {}).get(job_id):
-                    news.append(applied)
+                    news.append(applied._replace(since_s=written_s))
         self._core.site.record_applied(news)
         self._applied = held
 

@@ -8,6 +8,7 @@ import threading
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
+from functools import cache
 
 from coralq_common.errors import CoralQError
 from coralq_daemon import metrics
@@ -23,12 +24,12 @@ from coralq_daemon.scheduler.slurm_accounting import AccountingFollower
 from coralq_daemon.scheduler.slurm_events import QueueReporter
 from coralq_daemon.scheduler.slurm_queue import SlurmQueue
 from coralq_daemon.scheduler.updates import Goal, Need, was_cut
+from coralq_daemon.scheduler.waiting_estimates import WaitingEstimates
 from coralq_daemon.scheduler.withdrawal import withdraw, withdrawal_budget
 from coralq_daemon.settings import DUMPS_PER_PASS, Settings
+from coralq_daemon.store import StoreError
 from coralq_daemon.tasks import repeating
-from coralq_daemon.wire import read_job
 from coralq_slurm import Job, RPCError, controller
-from coralq_workloads.estimator import Estimate
 
 _RETRY_INTERVALS = 20  # How long a job that refused an update is left alone, unless it is in danger.
 _LONGEST_EDITING_S = 10  # The configuration is checked again after this much writing.
@@ -71,6 +72,12 @@ def _withdraw_at_stop(settings: Settings) -> None:
         log("soft_limits_left", "Some jobs may keep their soft limits. Run `coralq undo`.", logging.ERROR)
 
 
+def _is_ranked(job: QueuedJob, now_s: float) -> bool:
+    """Whether Slurm orders the job among those that wait. sprio hides the factor of any other."""
+    is_eligible = job.eligible_time is not None and job.eligible_time <= now_s + 1
+    return job.state == "PENDING" and is_eligible and bool(job.priority and job.time_limit)
+
+
 class QueueFollower:
     def __init__(self, core: Core) -> None:
         self._core, self._control = core, core.control
@@ -84,6 +91,7 @@ class QueueFollower:
             lambda: not self._control.paused,
             self._control.changing_job,
         )
+        self._estimates = WaitingEstimates(core.site)
         self._reporter = QueueReporter(core, self._records)
         self._cut: dict[str, tuple[float, bool]] = {}  # When each job was found, and whether it was killed.
         core.problems.set("record of changes", self._records.damage)
@@ -100,7 +108,7 @@ class QueueFollower:
         now_s, jobs = time.time(), self._queue.jobs()
         self._control.followed_at = time.monotonic()
         self._records.follow(jobs)
-        goal = Goal(policy, now_s, self._estimate, only_soft_limits=failure is not None)
+        goal = self._goal(jobs, policy, now_s, only_soft_limits=failure is not None)
         needs = self._editor.needs(jobs, goal)
         if failure or (needs and needs[0][0] <= Need.WITHDRAW):
             self._edit(jobs, needs, goal)
@@ -110,6 +118,8 @@ class QueueFollower:
             return
         try:
             self._reporter.report(jobs, policy.cluster, now_s)
+            if policy.mode == "priority":
+                self._core.losses.save(now_s)
         finally:  # A full disk stops learning, and nothing else.
             self._edit(jobs, needs, goal)
 
@@ -123,15 +133,21 @@ class QueueFollower:
         unknown = ", ".join(sorted(set(settings.partitions) - set(cluster.partitions)))
         problem = f"`partitions` names {unknown}, which Slurm does not have. Check the spelling."
         self._core.problems.set("list of partitions", problem if unknown else None)
-        reason = why_unsafe(settings.mode, settings.window, cluster)
+        reason = why_unsafe(settings.mode, settings.window, cluster, settings.factor)
         if not reason and settings.mode == "soft-limit" and self._control.policy.mode == "advisory":
             reason = self._queue.why_no_json()
         return self._control.adopt(cluster, reason), None
 
-    def _estimate(self, job: QueuedJob) -> Estimate:
-        described = slurm_jobs.describe(job, job.time_limit or 0)
-        described.ClearField("submit_s")  # It is estimated now, from what is known now.
-        return self._core.site.estimate(read_job(described))
+    def _goal(self, jobs: Sequence[QueuedJob], policy: Policy, now_s: float, only_soft_limits: bool) -> Goal:
+        losses, ranked, latest = self._core.losses, [], {}
+        if self._core.settings.mode == "priority":
+            losses.follow(jobs, self._records, now_s)
+            mode_for = cache(policy.mode_for)
+            ranked = [job for job in jobs if _is_ranked(job, now_s) and mode_for(job.partition) == "priority"]
+        with suppress(StoreError):  # The store reports that itself, and it must hold up no withdrawal.
+            latest = self._estimates.revise(ranked)
+        loss_of = cache(lambda user_id: losses.percent(user_id, now_s))
+        return Goal(policy, now_s, self._estimates.estimate, only_soft_limits, latest, loss_of)
 
     def _edit(self, jobs: Sequence[QueuedJob], needs: Sequence[tuple[Need, QueuedJob]], goal: Goal) -> None:
         outcome = Outcome()

@@ -1,7 +1,7 @@
 """Slurm's jobs and configuration in the daemon's terms."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from functools import lru_cache
 from itertools import islice
 
@@ -9,7 +9,7 @@ from coralq_daemon.scheduler.modes import Cluster
 from coralq_daemon.scheduler.queued_job import QueuedJob
 from coralq_proto.messages import STATES
 from coralq_proto.v1 import runtime_pb2 as pb
-from coralq_slurm import Job, Partitions, Reservations, controller, db, values
+from coralq_slurm import Job, Partition, Partitions, Reservations, controller, db, values
 
 FINAL_STATES = {
     "COMPLETED": "completed",
@@ -40,7 +40,18 @@ def load_cluster(with_reservations: bool = True) -> Cluster:
             nodes, own = reservation.nodes, partition.nodes
             if not nodes or (own and controller.host_names(nodes) & controller.host_names(own)):
                 reserved[name].append(span)
-    return Cluster(config, partitions, reserved)
+    return Cluster(config, partitions, reserved, _total_cpus(partitions.values()))
+
+
+def _total_cpus(partitions: Iterable[Partition]) -> int:
+    """Count each node once, without reading every node. It is exact where partitions nest or lie apart."""
+    cpus: dict[str, float] = {}
+    for partition in sorted(partitions, key=lambda partition: partition.total_nodes):
+        nodes = controller.host_names(partition.nodes) if partition.nodes else frozenset()
+        if new := nodes - cpus.keys():
+            rest = partition.total_cpus - sum(cpus[node] for node in nodes - new)
+            cpus |= dict.fromkeys(new, max(rest / len(new), 1))
+    return round(sum(cpus.values()))
 
 
 def some_of(job_ids: Sequence[str]) -> str:
@@ -48,6 +59,10 @@ def some_of(job_ids: Sequence[str]) -> str:
     named = ", ".join(job_id[:40] for job_id in job_ids[:_NAMED_JOBS])
     more = f" and {len(job_ids) - _NAMED_JOBS:,} more" * (len(job_ids) > _NAMED_JOBS)
     return f"job{'s' * (len(job_ids) > 1)} {named}{more}"
+
+
+def user_of(job: QueuedJob | db.Job) -> str:
+    return job.user_name or str(job.user_id)
 
 
 def describe(job: QueuedJob | db.Job, limit_min: int, job_id: str = "") -> pb.Job:
@@ -59,7 +74,7 @@ def describe(job: QueuedJob | db.Job, limit_min: int, job_id: str = "") -> pb.Jo
         gpus, gpu_type = _gpus_of(job)
     return pb.Job(
         job_id=job_id,
-        user=job.user_name or str(job.user_id),
+        user=user_of(job),
         request_s=min(limit_min, 3650 * 1440) * 60,
         processors=min(cpus or 1, _LARGEST_COUNT),
         submit_s=job.submit_time,

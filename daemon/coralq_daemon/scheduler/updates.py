@@ -47,12 +47,24 @@ class Change:
 
 @dataclass(frozen=True)
 class Goal:
-    """What the jobs should be like. Without `estimate`, CoralQ's changes are to be undone."""
+    """What the jobs should be like. Without `estimate`, CoralQ's changes are to be undone.
+
+    `latest` holds estimates by job id, against which those jobs' factors are kept current.
+    """
 
     policy: Policy
     now_s: float
     estimate: Callable[[QueuedJob], Estimate] | None = None
     only_soft_limits: bool = False
+    latest: Mapping[int, Estimate] = field(default_factory=dict)
+    loss_of: Callable[[int | None], int] = lambda user_id: 0  # In percent.
+
+    def shortfall(self, job: QueuedJob, mark: Mark | None) -> int:
+        """The points that the job's factor lacks. It is negative for a factor that is too large."""
+        if not (estimate := self.latest.get(job.id)):
+            return 0
+        mark = mark or Mark()
+        return (self._priced(mark, job, estimate, mark.base or 0).factor or 0) - (mark.factor or 0)
 
     def need(self, job: QueuedJob, mark: Mark | None) -> Need | None:
         """As far as squeue's columns show."""
@@ -99,10 +111,11 @@ class Goal:
         estimate = self.estimate(job)
         new = Mark(round(estimate.estimate_s), round(estimate.upper_s), limit_min, restored=old.restored)
         if gets_factor and shown is not None and own is not None:
-            factor = self.policy.factor(estimate.rank_s, own)
+            new = self._priced(new, job, estimate, own)
+            factor = new.factor or 0
             old_factor = None if shown - own in (0, factor) else shown - own
-            new = new._replace(factor=factor, base=own, old_factor=old_factor)
-            return Change(new, {"site_factor": own + factor})
+            first = old.factor if old.first is None and old.factor != factor else old.first
+            return Change(new._replace(old_factor=old_factor, first=first), {"site_factor": own + factor})
         if self.policy.mode_for(job.partition) == "soft-limit":
             minutes = soft_limit_minutes(estimate.upper_s, job.time_limit or 0)
             reason = self._hazard(job, old) or ("own-time-min" if job.time_limit_min else None)
@@ -110,6 +123,12 @@ class Goal:
                 return Change(new._replace(skipped=reason or "no-gain"), first=undo)
             return Change(new._replace(time_min=minutes), {"time_limit_min": minutes}, undo)
         return Change(new, first=undo)
+
+    def _priced(self, mark: Mark, job: Job, estimate: Estimate, base: int) -> Mark:
+        """A job has waited for as long as Slurm has let it age, so a hold or a dependency earns nothing."""
+        size = self.policy.cluster.size_of(job.partition, job.cpus, job.num_nodes)
+        waited_s, loss = max(self.now_s - (job.accrue_time or self.now_s), 0), self.loss_of(job.user_id)
+        return self.policy.priced(mark, estimate.rank_s, job.time_limit or 0, loss, base, size, waited_s)
 
     def _advises(self, job: Job) -> bool:
         """Advice alone is a comment, so without comments such a job gets nothing."""
@@ -137,6 +156,8 @@ class Goal:
         if mark.limit_min != self.policy.asked_limit(job, mark.limit_min):
             return True
         if (self.policy.mode_for(job.partition) == "priority") != (mark.factor is not None):
+            return True
+        if abs(self.shortfall(job, mark)) > self.policy.tolerance:
             return True
         reason = self._hazard(job, mark)
         if reason == "mode":

@@ -35,6 +35,9 @@ class Active:
     model_id: str = ""
     site_factor: int | None = None
     soft_limit_s: float | None = None
+    first_site_factor: int | None = None
+    rank_s: float | None = None
+    factor_changed_s: float | None = None
 
 
 class Applied(NamedTuple):
@@ -44,6 +47,8 @@ class Applied(NamedTuple):
     submit_s: float
     site_factor: int | None = None  # CoralQ's part of it.
     soft_limit_s: float | None = None  # Zero once it is withdrawn.
+    rank_s: float | None = None  # What the factor was priced from.
+    since_s: float | None = None  # When it was written.
 
 
 class Score(NamedTuple):

@@ -31,9 +31,13 @@ _ADD_ENDED = _job_insertions("ended", Ended._fields[1:])
 _ADD_CLOSED = _job_insertions("ended", [*Ended._fields[1:], *OUTCOME])
 _ADD_SCORE = _insertion("scores", Score._fields)
 _APPLY = """
-    UPDATE {} SET site_factor = coalesce(?3, site_factor), soft_limit_s = coalesce(?4, soft_limit_s)
+    UPDATE {} SET site_factor = coalesce(?3, site_factor), soft_limit_s = coalesce(?4, soft_limit_s),
+        rank_s = coalesce(?5, rank_s),
+        first_site_factor = coalesce(first_site_factor, CASE WHEN ?3 OR ?5 THEN ?3 END),
+        factor_changed_s = CASE WHEN ?3 != site_factor THEN ?6 ELSE factor_changed_s END
     WHERE job_id = ?1 AND abs(submit_s - ?2) < 1
-    AND (site_factor, soft_limit_s) IS NOT (coalesce(?3, site_factor), coalesce(?4, soft_limit_s))
+    AND (site_factor, soft_limit_s, rank_s)
+        IS NOT (coalesce(?3, site_factor), coalesce(?4, soft_limit_s), coalesce(?5, rank_s))
 """
 
 
