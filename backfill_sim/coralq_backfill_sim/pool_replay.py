@@ -6,10 +6,11 @@ from collections.abc import Callable
 import numpy as np
 from numpy.typing import ArrayLike
 
+from coralq_backfill_sim.bursts import comes_in_crowds, large_bursts
 from coralq_backfill_sim.checks import check_jobs, pool_size
 from coralq_backfill_sim.feed import open_feed
 from coralq_backfill_sim.kernel.loop import advance
-from coralq_backfill_sim.kernel.state import JOB, MACHINE, new_state
+from coralq_backfill_sim.kernel.state import BURST, JOB, MACHINE, Records, new_state
 from coralq_backfill_sim.overrun import rule_named
 from coralq_backfill_sim.policies import PoolPolicy
 from coralq_backfill_sim.schedule import Schedule
@@ -43,7 +44,11 @@ def replay_pool(
     feed = open_feed(workload, estimator, {acted_on, scored}, events=3 * len(jobs))
     machine["column"], machine["estimated"] = feed.column(acted_on), 0 if feed.tell else len(jobs)
 
-    state, tell = new_state(machine, jobs, feed.answers, feed.log), feed.tell
+    indexed = (
+        policy.backfills and not policy.promises and comes_in_crowds(workload.jobs["submit_s"].to_numpy())
+    )
+    bursts = _bursts(jobs if policy.promises else jobs[:0])
+    state, tell = new_state(machine, jobs, feed.answers, feed.log, bursts, indexed), feed.tell
     step, arrived, over, shown = unchecked(advance, state), machine["arrived"].data, False, 0
     while not over:
         logged, over = step(state)
@@ -53,3 +58,12 @@ def replay_pool(
             shown = arrived[0]
             progress(shown, len(jobs))
     return Schedule(workload, jobs["start"].copy(), feed.scored_s(scored, workload))
+
+
+def _bursts(jobs: Records) -> Records:
+    first = large_bursts(jobs["submit"], jobs["size"], jobs["request"])
+    if not (first >= 0).any():
+        return np.empty(0, BURST)
+    bursts = np.empty(len(first), BURST)
+    bursts["first"], bursts["held"] = first, (first >= 0) & (first < np.arange(len(first)))
+    return bursts

@@ -24,27 +24,27 @@ def backfill(machine: Record, state: State, first: int) -> None:
     """No job before the position `first` fits, and the queue's front is one of those."""
     refresh_running(machine, state)
     queue, first_gap, candidates = state.queue, machine.back, 0
-    shadow_time, spare = _reservation(machine, state, queue[machine.front].size)
+    shadow_time, spare = reservation(machine, state, queue[machine.front].size)
     for position in range(first, machine.back):
-        if _may_pass(machine, queue[position], shadow_time, spare):
+        if may_pass(machine, queue[position], shadow_time, spare):
             first_gap = min(first_gap, position)
             if machine.shortest_first:
                 push(state.shortest, candidates, queue[position].planned, position)
                 candidates += 1
             else:
-                spare -= _pass(machine, state, queue[position], shadow_time)
+                spare -= start_ahead(machine, state, queue[position], shadow_time)
                 if machine.free == 0:
                     break
     while candidates and machine.free:
         waiting = queue[pop(state.shortest, candidates)]
         candidates -= 1
-        if _may_pass(machine, waiting, shadow_time, spare):
-            spare -= _pass(machine, state, waiting, shadow_time)
+        if may_pass(machine, waiting, shadow_time, spare):
+            spare -= start_ahead(machine, state, waiting, shadow_time)
     close_gaps(machine, state, first_gap)
 
 
 @inner_kernel
-def _reservation(machine: Record, state: State, size: int) -> tuple[float, int]:
+def reservation(machine: Record, state: State, size: int) -> tuple[float, int]:
     """When `size` processors are planned to be free, and how many more are free then."""
     time, free = machine.now, machine.free
     for position in range(machine.listed):
@@ -57,14 +57,14 @@ def _reservation(machine: Record, state: State, size: int) -> tuple[float, int]:
 
 
 @inner_kernel
-def _may_pass(machine: Record, waiting: Record, shadow_time: float, spare: int) -> bool:
+def may_pass(machine: Record, waiting: Record, shadow_time: float, spare: int) -> bool:
     """`&` and `|` leave one branch, which is rarely taken, where `and` and `or` would leave three."""
     ends_in_time = machine.now + waiting.planned <= shadow_time
     return bool((waiting.size <= machine.free) & (ends_in_time | (waiting.size <= spare)))
 
 
 @inner_kernel
-def _pass(machine: Record, state: State, waiting: Record, shadow_time: float) -> int:
+def start_ahead(machine: Record, state: State, waiting: Record, shadow_time: float) -> int:
     """Start a job ahead of the first, and return how many spare processors it takes."""
     start(machine, state, waiting)
     return int(waiting.size) if machine.now + waiting.planned > shadow_time else 0

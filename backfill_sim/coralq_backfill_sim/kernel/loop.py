@@ -3,6 +3,7 @@
 from coralq_backfill_sim.compiling import entry_kernel
 from coralq_backfill_sim.kernel.conservative import schedule_conservative
 from coralq_backfill_sim.kernel.easy import backfill, first_fitting
+from coralq_backfill_sim.kernel.indexed import schedule_indexed
 from coralq_backfill_sim.kernel.machine import next_instant, start_from_front
 from coralq_backfill_sim.kernel.planning import adopt_estimates
 from coralq_backfill_sim.kernel.state import Record, State
@@ -33,7 +34,7 @@ def _run(machine: Record, state: State) -> tuple[int, bool]:
                 return machine.logged, True
             next_instant(machine, state)
         machine.paused = not _schedule(machine, state)
-        machine.work += machine.back - machine.front
+        machine.work += 0 if len(state.tree) else machine.back - machine.front
         if machine.paused or machine.work > _WORK_PER_CALL:
             break
     return machine.logged, False
@@ -43,7 +44,12 @@ def _run(machine: Record, state: State) -> tuple[int, bool]:
 def _schedule(machine: Record, state: State) -> bool:
     """Run the policy. Return False if it got to a choice that needs missing estimates."""
     missing = machine.estimated < machine.arrived
-    if machine.demand <= machine.free or not (machine.boosted or machine.promises):
+    indexed, all_fit = len(state.tree) > 0, machine.demand <= machine.free and not machine.held
+    if indexed and (machine.adopted > machine.front or not all_fit):
+        if not missing:
+            schedule_indexed(machine, state)
+        return not missing
+    if all_fit or not (machine.boosted or machine.promises):
         start_from_front(machine, state)
     if machine.front == machine.back or not machine.backfills:
         machine.points = 0

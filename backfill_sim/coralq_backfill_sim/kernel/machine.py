@@ -23,7 +23,9 @@ def next_instant(machine: Record, state: State) -> None:
     while machine.arrived < len(jobs) and jobs[machine.arrived].submit <= machine.now:
         waiting, row = state.queue[machine.back], machine.arrived
         waiting.row, waiting.size, waiting.key = row, jobs[row].size, np.inf
-        machine.back += 1
+        held = len(state.bursts) > 0 and state.bursts[row].held
+        machine.back += not held
+        machine.held += held
         machine.arrived += 1
         machine.demand += waiting.size
         machine.smallest = min(machine.smallest, waiting.size)

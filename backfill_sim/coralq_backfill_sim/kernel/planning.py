@@ -16,9 +16,9 @@ def adopt_estimates(machine: Record, state: State) -> None:
         row = queue[position].row
         if row >= known:
             break
-        job, estimate = state.jobs[row], _estimate(machine, state, row)
+        job, estimate = state.jobs[row], estimate_of(machine, state, row)
         if machine.boosted:
-            key = job.submit + delay_s(machine.window, min(estimate, machine.longest))
+            key = boosted_key(machine, job, estimate)
             slot = position
             while slot > machine.front and queue[slot - 1].key > key:
                 queue[slot] = queue[slot - 1]
@@ -28,6 +28,11 @@ def adopt_estimates(machine: Record, state: State) -> None:
         else:
             queue[position].planned = estimate
     machine.adopted = known
+
+
+@inner_kernel
+def boosted_key(machine: Record, job: Record, estimate: float) -> float:
+    return float(job.submit + delay_s(machine.window, min(estimate, machine.longest)))
 
 
 @inner_kernel
@@ -57,11 +62,11 @@ def refresh_running(machine: Record, state: State) -> bool:
 def _plan(machine: Record, state: State, row: int) -> tuple[float, bool]:
     """A running job's planned end, and whether it has outlived its first one."""
     job = state.jobs[row]
-    estimate = job.request if machine.boosted else _estimate(machine, state, row)
+    estimate = job.request if machine.boosted else estimate_of(machine, state, row)
     end = planned_end_s(machine.overrun, estimate, job.request, job.start, machine.now)
     return end, job.start + estimate <= machine.now
 
 
 @inner_kernel
-def _estimate(machine: Record, state: State, row: int) -> float:
+def estimate_of(machine: Record, state: State, row: int) -> float:
     return usable_s(state.answers[row, machine.column], state.jobs[row].request)

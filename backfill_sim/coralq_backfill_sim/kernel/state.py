@@ -24,6 +24,9 @@ JOB = np.dtype(
         ("start", "f8"),
     ]
 )
+# For conservative, where the log has large bursts. A job is `held` out of the queue until the one before it
+# has a promise.
+BURST = np.dtype([("first", "i8"), ("held", "?")], align=True)
 
 GONE = -1  # The row of a waiting job that has just started.
 WAITING = np.dtype(
@@ -34,6 +37,8 @@ WAITING = np.dtype(
         ("key", "f8"),  # The time that boost sorts by, or the start that conservative has promised.
     ]
 )
+
+NO_SIZE = 1 << 62  # In `tree`, that of a range in which no job waits.
 
 RUNNING = np.dtype([("row", "i8"), ("size", "i8"), ("end", "f8"), ("planned_end", "f8")])
 
@@ -61,6 +66,7 @@ MACHINE = np.dtype(
         ("newest_started", "i8"),  # The highest row that has started.
         ("front", "i8"),  # The waiting jobs are `queue[front:back]`.
         ("back", "i8"),
+        ("held", "i8"),  # Further waiting jobs, of large bursts.
         ("listed", "i8"),  # The used length of `running`, which drops ended jobs only when a plan is made,
         ("ending", "i8"),  # of `ends`,
         ("points", "i8"),  # of `profile`, or zero when that is out of date,
@@ -80,14 +86,20 @@ class State(NamedTuple):
     queue: Records  # WAITING
     running: Records  # RUNNING
     ends: Records  # HEAP of the running jobs' rows, by their true end.
-    shortest: Records  # HEAP of positions in the queue, for SJBF.
+    shortest: Records  # HEAP of positions in the queue for SJBF, or of ranges for `indexed`.
     profile: Records  # POINT, for conservative.
+    bursts: Records  # BURST by row, or empty.
+    tree: Records  # WAITING, for `indexed`, or empty. Each has the least of its range, and `row` is by `key`.
     log: Timeline  # Empty when nobody listens.
 
 
-def new_state(machines: Records, jobs: Records, answers: Answers, log: Timeline) -> State:
+def new_state(
+    machines: Records, jobs: Records, answers: Answers, log: Timeline, bursts: Records, indexed: bool
+) -> State:
     """Every array has room for the worst case, which costs nothing until it is used."""
     count = len(jobs)
+    tree = np.empty(2 << count.bit_length() if indexed else 0, WAITING)
+    tree["size"], tree["planned"], tree["key"] = NO_SIZE, np.inf, np.inf
     return State(
         machines,
         jobs,
@@ -97,5 +109,7 @@ def new_state(machines: Records, jobs: Records, answers: Answers, log: Timeline)
         np.empty(count, HEAP),
         np.empty(count, HEAP),
         np.empty(4 * count + 2, POINT),
+        bursts,
+        tree,
         log,
     )

@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from coralq_backfill_sim.bursts import large_bursts
 from coralq_backfill_sim.modes import Mode, SiteFactor, factor_scale
 from coralq_backfill_sim.site.model import Priority, Site
 from coralq_backfill_sim.slurm.arrivals import Arrivals, arrivals_of
@@ -162,6 +163,9 @@ def _kinds(
         # A job that only takes room, or that jitter moved into the next period, may be larger than its cap.
         most = np.array([each.processors for each in site.user_caps])[cap]
         cap[jobs["processors"].to_numpy() > most] = NONE
+    burst = large_bursts(jobs["submit_s"], jobs["processors"], jobs["request_s"])
+    if (unnamed := (burst >= 0) & (jobs["array_id"] == "")).any():  # Some formats do not mark arrays.
+        jobs = jobs.assign(array_id=jobs["array_id"].mask(unnamed, "burst"))
     running = jobs["wait_s"].notna() & from_now
     spreads = (jobs["allocated_nodes"] > jobs["nodes"]) & (jobs["nodes"] > 0)
     if spreads.any():
