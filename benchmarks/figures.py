@@ -17,6 +17,7 @@ from coralq_common.files import atomic_path
 HERE = Path(__file__).parent
 SCRIPTS = (
     "replay_speed.py",
+    "slurm_speed.py",
     "costs.py",
     "read_logs.py",
     "daemon_calls.py",
@@ -34,6 +35,7 @@ SCRIPTS = (
     *(f"coflow_training.py {part}" for part in ("seeds", "light-tail")),
     "poster_table.py",
     "slurm_fidelity.py",
+    "slurm_inference.py",
     "unseen_sites.py",
 )
 _TABLE = re.compile(r"^(\|.*\|)\n\|[-| ]+\|\n(?:\|.*\|\n)*", re.MULTILINE)

@@ -1,7 +1,7 @@
 """The Slurm site behind a study: as it is, and as each what-if would change it."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, TypeAlias
 
@@ -69,10 +69,7 @@ def load_sites(
     if not infer:
         return Sites(sites, None)
     inference = coralq_backfill_sim.infer(workload, sites[()])
-    outages, caps = inference.site.outages, inference.site.user_caps
-    return Sites(
-        {each: replace(one, outages=outages, user_caps=caps) for each, one in sites.items()}, inference
-    )
+    return Sites({each: inference.applied_to(one) for each, one in sites.items()}, inference)
 
 
 @dataclass(frozen=True)

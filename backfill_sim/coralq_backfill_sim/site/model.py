@@ -197,8 +197,9 @@ class Site:
     qos: tuple[Qos, ...] = ()
     associations: tuple[Association, ...] = ()  # In sshare's order, which Fair Tree breaks ties by.
     reservations: tuple[Reservation, ...] = ()
-    outages: tuple[Outage, ...] = ()  # No file holds these two. They are inferred from a log.
+    outages: tuple[Outage, ...] = ()  # No file holds these three. They are inferred from a log.
     user_caps: tuple[UserCap, ...] = ()
+    holds_s: Mapping[str, float] = field(default_factory=dict)  # By job id: how long it was not eligible.
     priority: Priority = Priority()
     scheduler: SchedulerParameters = SchedulerParameters()
     preemption: Preemption = Preemption()

@@ -1,5 +1,6 @@
 """The jobs that a site's scheduler saw: a log's usable ones, and those that only took room."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -28,10 +29,11 @@ class Arrivals:
         return Arrivals(workload, self.log_row[kept], self.since_s[kept], self.withdraw_s[kept])
 
 
-def arrivals_of(workload: Workload) -> Arrivals:
+def arrivals_of(workload: Workload, holds_s: Mapping[str, float]) -> Arrivals:
     """Jobs that never ran hold their place in the queue until they left it, and run for no time if reached.
 
-    Jobs that were still running when the log was written run until its last event.
+    Jobs that were still running when the log was written run until its last event. A held job joins the
+    queue, and begins to age, when its hold ends.
     """
     jobs, unstarted, unfinished = workload.jobs, workload.unstarted, workload.unfinished
     ends_s = jobs["submit_s"] + jobs["wait_s"].fillna(0) + jobs["runtime_s"]
@@ -46,6 +48,8 @@ def arrivals_of(workload: Workload) -> Arrivals:
     )
     table = pd.concat([part for part, _ in parts if len(part)], ignore_index=True)
     withdraw_s, since_s = np.concatenate([times for _, times in parts]), table["submit_s"].to_numpy(float)
+    if holds_s:
+        since_s = since_s + table["job_id"].map(holds_s).fillna(0).to_numpy(float)
     arrival_s = np.maximum(since_s, _not_before_s(table, jobs))
     order = np.lexsort((since_s, arrival_s))
     order = order[arrival_s[order] < withdraw_s[order]]

@@ -1,33 +1,39 @@
-"""What a site's files do not say, but its log shows: outages, and caps on users.
+"""What a site's files do not say, but its log shows: outages, caps on users, and holds.
 
 Nothing finer than a day is inferred, or the replay would only copy the record.
 """
 
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 from typing import Any
 
 import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
 
 from coralq_backfill_sim.checks import check_jobs
 from coralq_backfill_sim.site.model import Outage, Site, UserCap
+from coralq_backfill_sim.slurm.holds import holds_s
 from coralq_backfill_sim.slurm.layout import Layout
+from coralq_backfill_sim.slurm.levels import DAY_S, by_period, levels
 from coralq_common.errors import CoralQError
 from coralq_workloads.table import Workload
 
-_DAY_S = 86400.0
-_CAP_PERIOD_S = 30 * _DAY_S
+_CAP_PERIOD_S = 7 * DAY_S
 _MAINTENANCE_SHARE = 0.98  # An outage of nearly everything was planned, so the machine was drained for it.
 _LEAST_SHARE_OF_NODES = 0.25  # On real nodes, less than this idles anyway, and the replay shows that itself.
 
 
 @dataclass(frozen=True)
 class Inference:
-    site: Site  # The one that was given, with these two.
+    site: Site  # The one that was given, with these three.
     outages: tuple[Outage, ...]
     caps: tuple[UserCap, ...]
+    holds_s: Mapping[str, float]  # By job id.
+    held_share: float  # Of all recorded waiting. The replay copies this part, and predicts only the rest.
+
+    def applied_to(self, site: Site) -> Site:
+        return replace(site, outages=self.outages, user_caps=self.caps, holds_s=self.holds_s)
 
     def summary(self) -> dict[str, Any]:
         return {
@@ -39,6 +45,8 @@ class Inference:
                 {"user": cap.user, "jobs": cap.jobs, "processors": cap.processors, "since_s": cap.since_s}
                 for cap in self.caps
             ],
+            "held_jobs": len(self.holds_s),
+            "held_share_of_waiting": self.held_share,
         }
 
     def describe(self) -> list[str]:
@@ -46,14 +54,20 @@ class Inference:
         if self.outages:
             worst = max(self.outages, key=lambda each: each.share)
             lines[0] = (
-                f"Inferred outages on {len(self.outages):,} days, when jobs waited throughout and it "
-                f"was never full: {np.mean([each.share for each in self.outages]):.0%} of it on average, and "
-                f"{worst.share:.0%} on {datetime.fromtimestamp(worst.start_s, UTC):%Y-%m-%d}."
+                f"Inferred outages on {len(self.outages):,} days, when jobs waited throughout and the "
+                f"machine was never full: {np.mean([each.share for each in self.outages]):.0%} of it on "
+                f"average, and {worst.share:.0%} on {datetime.fromtimestamp(worst.start_s, UTC):%Y-%m-%d}."
             )
         if users := len({cap.user for cap in self.caps}):
             lines.append(
                 f"Inferred caps for {users:,} users: none runs more jobs or processors at once than they did "
-                f"in the same {_CAP_PERIOD_S / _DAY_S:.0f} days."
+                f"in the same {_CAP_PERIOD_S / DAY_S:.0f} days."
+            )
+        if self.holds_s:
+            lines.append(
+                f"Inferred holds of whole days on {len(self.holds_s):,} jobs, which waited beside idle room "
+                f"or were overtaken by their like. That is {self.held_share:.0%} of all recorded waiting, "
+                "which the replay copies and no change can shorten."
             )
         return lines
 
@@ -68,27 +82,31 @@ def infer(workload: Workload, site: Site | None = None) -> Inference:
             f"{workload.name}: it records no waits, so nothing can be inferred. Export the jobs' starts."
         )
     submit_s = runs["submit_s"] + workload.epoch_s
-    runs = runs[["user", "processors"]].assign(
+    runs = runs[["job_id", "user", "processors", "request_s", "wait_s"]].assign(
         submit_s=submit_s,
         start_s=submit_s + runs["wait_s"],
         end_s=submit_s + runs["wait_s"] + runs["runtime_s"],
     )
-    outages, caps = _outages(runs, Layout(site, workload)), _caps(runs)
-    return Inference(replace(site, outages=outages, user_caps=caps), outages, caps)
+    layout = Layout(site, workload)
+    outages, caps = _outages(runs, layout), _caps(runs)
+    # On real nodes, idle room may be of the wrong kind, and the site's own limits explain such waits.
+    held_s = holds_s(runs, layout.processors) if layout.pooled else {}
+    site = replace(site, outages=outages, user_caps=caps, holds_s=held_s)
+    return Inference(site, outages, caps, held_s, float(sum(held_s.values()) / runs["wait_s"].sum()))
 
 
 def _outages(runs: pd.DataFrame, layout: Layout) -> tuple[Outage, ...]:
     """On a day when jobs waited throughout, the capacity was that day's peak in use."""
-    first, last = np.ceil(runs["submit_s"].min() / _DAY_S), np.floor(runs["submit_s"].max() / _DAY_S)
+    first, last = np.ceil(runs["submit_s"].min() / DAY_S), np.floor(runs["submit_s"].max() / DAY_S)
     if first >= last:
         return ()
-    edges_s = np.arange(first, last + 1) * _DAY_S
-    in_use = _by_period(runs["start_s"], runs["end_s"], runs["processors"], edges_s, np.maximum)
-    waiting = _by_period(runs["submit_s"], runs["start_s"], np.ones(len(runs)), edges_s, np.minimum)
+    edges_s = np.arange(first, last + 1) * DAY_S
+    in_use = by_period(runs["start_s"], runs["end_s"], runs["processors"], edges_s, np.maximum)
+    waiting = by_period(runs["submit_s"], runs["start_s"], np.ones(len(runs)), edges_s, np.minimum)
     shares = 1 - in_use / (layout.processors if layout.pooled else max(in_use.max(), 1))
     down = (waiting > 0) & (shares > (0 if layout.pooled else _LEAST_SHARE_OF_NODES))
     return tuple(
-        Outage(start_s, start_s + _DAY_S, share, share >= _MAINTENANCE_SHARE)
+        Outage(start_s, start_s + DAY_S, share, share >= _MAINTENANCE_SHARE)
         for start_s, share in zip(edges_s[:-1][down].tolist(), shares[down].tolist(), strict=True)
     )
 
@@ -99,30 +117,13 @@ def _caps(runs: pd.DataFrame) -> tuple[UserCap, ...]:
     for user, own in runs[runs["user"] != ""].groupby("user"):
         start_s, end_s, submit_s = (own[name].to_numpy() for name in ("start_s", "end_s", "submit_s"))
         periods = (submit_s - origin_s) // _CAP_PERIOD_S
-        levels = [_levels(start_s, end_s, amounts) for amounts in (np.ones(len(own)), own["processors"])]
+        sums = [levels(start_s, end_s, amounts) for amounts in (np.ones(len(own)), own["processors"])]
         for period in np.unique(periods):
             chosen = periods == period
-            during = (levels[0][0] >= submit_s[chosen].min()) & (levels[0][0] <= start_s[chosen].max())
-            jobs, processors = (int(level[during].max(initial=1)) for _, level in levels)
+            during = (sums[0][0] >= submit_s[chosen].min()) & (sums[0][0] <= start_s[chosen].max())
+            jobs, processors = (int(level[during].max(initial=1)) for _, level in sums)
             largest = int(own["processors"].to_numpy()[chosen].max())
             # Jitter only delays a job, so it keeps the cap of its period, or gets that of a later one.
             since_s = float(submit_s[chosen].min()) if period > periods.min() else 0.0
             caps.append(UserCap(str(user), jobs, max(processors, largest), since_s))
     return tuple(caps)
-
-
-def _levels(starts_s: Any, ends_s: Any, amounts: Any) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
-    """The times at which a sum over intervals changes, and the sum from each on."""
-    times_s, where = np.unique(np.concatenate([starts_s, ends_s]), return_inverse=True)
-    return times_s, np.bincount(where, np.concatenate([amounts, -np.asarray(amounts)])).cumsum()
-
-
-def _by_period(
-    starts_s: Any, ends_s: Any, amounts: Any, edges_s: NDArray[np.float64], extreme: np.ufunc
-) -> NDArray[np.float64]:
-    """The highest or the lowest that the sum gets between each two edges."""
-    nothing = np.zeros(len(edges_s))
-    times_s, levels = _levels(
-        *(np.concatenate(pair) for pair in ((starts_s, edges_s), (ends_s, edges_s), (amounts, nothing)))
-    )
-    return np.asarray(extreme.reduceat(levels, np.searchsorted(times_s, edges_s))[:-1])

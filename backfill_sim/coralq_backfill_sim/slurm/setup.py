@@ -116,7 +116,7 @@ def set_up(
     `arrivals` are a live queue's. Then those with a wait are running, and usage starts from `raw_usage`.
     """
     live, from_now = live and mode != "advisory", arrivals is not None
-    layout, arrivals = Layout(site, workload), arrivals or arrivals_of(workload)
+    layout, arrivals = Layout(site, workload), arrivals or arrivals_of(workload, site.holds_s)
     maker = OptionMaker(site, workload, layout)
     kinds, described = _kinds(arrivals.workload, site, live, from_now)
     options: list[Option] = []
@@ -189,7 +189,9 @@ def _kinds(
     )
     firsts = jobs[fields].iloc[np.unique(kinds, return_index=True)[1]]
     rows, split = zip(*(firsts[name].tolist() for name in fields), strict=True), len(Kind._fields) - 1
-    return kinds, [Kind._make((*row[:split], Request._make(row[split:]))) for row in rows]
+    return np.asarray(kinds, np.int64), [
+        Kind._make((*row[:split], Request._make(row[split:]))) for row in rows
+    ]
 
 
 def _rules(
