@@ -96,6 +96,17 @@ def test_a_higher_tier_preempts(mode, ends):
     assert schedule.end_s.tolist() == pytest.approx(ends, abs=30)
 
 
+def test_a_small_job_preempts_from_behind_a_blocked_one():
+    urgent, rules = (
+        model.Partition("urgent", ("c1",), priority_tier=2),
+        model.Preemption("partition", "cancel"),
+    )
+    site = replace(ONE_NODE, partitions=(*SITE.partitions, urgent), preemption=rules)
+    half = {"processors": 4, "queue": "urgent"}
+    blocked, small = {"submit_s": 10, "queue": "urgent"}, half | {"submit_s": 20, "request_s": 300}
+    assert starts(site, half, {"processors": 4}, blocked, small) == [0, 0, 600, 45]
+
+
 def test_a_job_that_was_cancelled_while_it_waited_held_its_place():
     jobs = [{"processors": 4}, {"processors": 4, "submit_s": 20, "request_s": 900}]
     cancelled = {"submit_s": 10, "wait_s": 290, "runtime_s": 0, "state": "cancelled"}

@@ -7,6 +7,7 @@ HIGHEST_PRIORITY = 2**32 - 1
 JOBS, CPUS, MEMORY, NODES, GPUS, BILLING, PROCESSORS = range(7)  # What a limit counts.
 BEST_FIT, LEAST_LOADED, LAST_NODE = range(3)  # How nodes of one weight are chosen.
 NEVER, REQUEUE, CANCEL = range(3)  # What preemption does to a job.
+VICTIM_SEARCHES = 3  # Slurm seeks victims so often, each time beginning with the most useful so far.
 REQUEUE_DELAY_S = 120.0  # Slurm holds a requeued job until its old credential has expired.
 
 

@@ -4,7 +4,7 @@ from coralq_backfill_sim.compiling import large_kernel
 from coralq_backfill_sim.kernel.state import Record
 from coralq_backfill_sim.slurm.kernel import limits, nodes, planning, pool
 from coralq_backfill_sim.slurm.kernel.bookings import backfill_duration_s, outside_its_reservation
-from coralq_backfill_sim.slurm.kernel.preemption import has_victims, preempt_for
+from coralq_backfill_sim.slurm.kernel.preemption import has_victims, lift, list_candidates, preempt_for
 from coralq_backfill_sim.slurm.kernel.queue import begin_pass, enter, next_in_order, tally
 from coralq_backfill_sim.slurm.kernel.runs import fits, try_start
 from coralq_backfill_sim.slurm.kernel.state import Queue, Resources, State
@@ -88,6 +88,8 @@ def backfill_pass(machine: Record, state: State) -> None:
         if limits.hold_back(machine, state.accounting, option, False):
             entry.late = True
         elif entry.late or not fits(machine, state, option, duration_s, True):
+            if _preempts_in_backfill(machine, state, option):
+                preempt_for(machine, state, option)
             entry.late, reserved = True, tally(machine, queue, _RESERVED, option.partition)
             may_reserve = option.reserves and not entry.beyond and _may_reserve(machine, job, priority)
             if may_reserve and reserved.count < machine.bf_job_part_count_reserve:
@@ -130,9 +132,16 @@ def too_large_now(machine: Record, option: Record) -> bool:
 @inner_kernel
 def _may_start(machine: Record, state: State, entry: Record) -> bool:
     group, option = state.queue.groups[entry.group], state.queue.options[entry.option]
+    if _preempts_in_backfill(machine, state, option):
+        return True
     if entry.late or group.first == NONE or too_large_now(machine, option):
         return False
     return could_start(machine, state, group, option, False)
+
+
+@inner_kernel
+def _preempts_in_backfill(machine: Record, state: State, option: Record) -> bool:
+    return not machine.pooled and has_victims(machine, state.accounting, option)
 
 
 @inner_kernel
@@ -171,7 +180,11 @@ def _fits_if_idle(machine: Record, resources: Resources, option: Record) -> bool
 def _reserve(machine: Record, state: State, option: Record, duration_s: float) -> bool:
     if machine.pooled:
         return pool.reserve(machine, state.resources, state.queue.jobs, option, duration_s)
-    return planning.reserve(machine, state.resources, option, duration_s)
+    victims = list_candidates(machine, state, option) if has_victims(machine, state.accounting, option) else 0
+    lift(machine, state.queue, state.resources, 0, victims, -1)
+    planned = planning.reserve(machine, state.resources, option, duration_s)
+    lift(machine, state.queue, state.resources, 0, victims, 1)
+    return planned
 
 
 @inner_kernel

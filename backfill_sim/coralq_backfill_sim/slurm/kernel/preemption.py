@@ -6,7 +6,7 @@ from coralq_backfill_sim.kernel.state import Record, Records
 from coralq_backfill_sim.slurm.kernel import nodes
 from coralq_backfill_sim.slurm.kernel.choice import choose
 from coralq_backfill_sim.slurm.kernel.state import Accounting, Queue, Resources, State
-from coralq_backfill_sim.slurm.records import NEVER, NONE, REQUEUE
+from coralq_backfill_sim.slurm.records import NEVER, NONE, REQUEUE, VICTIM_SEARCHES
 from coralq_common.compiling import inner_kernel
 
 
@@ -23,32 +23,36 @@ def has_victims(machine: Record, accounting: Accounting, option: Record) -> bool
 def preempt_for(machine: Record, state: State, option: Record) -> None:
     """Lift candidates off the machine until the job fits, put them back, and stop those in its way."""
     queue, resources, victims = state.queue, state.resources, state.resources.victims
-    candidates = _list_candidates(machine, state, option)
+    candidates = list_candidates(machine, state, option)
     if machine.pooled and option.processors <= machine.free:
         return
-    _lift(machine, queue, resources, 0, candidates, -1)
+    lift(machine, queue, resources, 0, candidates, -1)
     hopeless = not _fits(machine, resources, option)
-    _lift(machine, queue, resources, 0, candidates, 1)
+    lift(machine, queue, resources, 0, candidates, 1)
     if hopeless:
         return
     lifted = 0
-    while not _fits(machine, resources, option):
-        for position in range(lifted + 1, candidates):
-            if _order(machine, queue, victims[position]) < _order(machine, queue, victims[lifted]):
-                victims[lifted], victims[position] = victims[position], victims[lifted]
-        _lift(machine, queue, resources, lifted, lifted + 1, -1)
-        lifted += 1
-    if not machine.pooled:
-        choose(machine, resources.nodes, resources.offers, option)
-    _lift(machine, queue, resources, 0, lifted, 1)
+    for search in range(1 if machine.pooled else min(VICTIM_SEARCHES, candidates)):
+        _most_useful_first(machine, queue, resources, lifted)
+        lifted = 0
+        while not _fits(machine, resources, option):
+            for position in range(lifted + 1, 0 if search else candidates):
+                if _order(machine, queue, victims[position]) < _order(machine, queue, victims[lifted]):
+                    victims[lifted], victims[position] = victims[position], victims[lifted]
+            lift(machine, queue, resources, lifted, lifted + 1, -1)
+            lifted += 1
+        if not machine.pooled:
+            choose(machine, resources.nodes, resources.offers, option)
+        lift(machine, queue, resources, 0, lifted, 1)
     for position in range(lifted):
         job = queue.jobs[victims[position]]
-        if not job.preempted and (machine.pooled or _in_the_way(machine, resources, job)):
+        if not job.preempted and (machine.pooled or _nodes_in_the_way(machine, resources, job)):
             _stop(machine, state.events.ends, job, queue.options[job.option], victims[position])
 
 
-@inner_kernel
-def _list_candidates(machine: Record, state: State, option: Record) -> int:
+@large_kernel
+def list_candidates(machine: Record, state: State, option: Record) -> int:
+    """Put in `victims` the jobs that it may preempt now, on nodes that it may use."""
     candidates = 0
     for position in range(machine.ending):
         row = state.events.ends[position].index
@@ -56,14 +60,17 @@ def _list_candidates(machine: Record, state: State, option: Record) -> int:
         other = state.queue.options[job.option]
         exempt = other.preempt_mode == NEVER or job.start_s + other.exempt_s > machine.now
         if state.accounting.preempts[option.preempt_class, other.preempt_class] and not exempt:
-            state.resources.victims[candidates] = row
-            candidates += 1
+            resources, share = state.resources, job.first_share
+            while share != NONE and not resources.node_sets[option.node_set, resources.shares[share].node]:
+                share = resources.shares[share].next_of_job
+            resources.victims[candidates] = row
+            candidates += machine.pooled or share != NONE
     machine.work += machine.ending
     return candidates
 
 
 @large_kernel
-def _lift(machine: Record, queue: Queue, resources: Resources, first: int, end: int, jobs: int) -> None:
+def lift(machine: Record, queue: Queue, resources: Resources, first: int, end: int, jobs: int) -> None:
     for position in range(first, end):
         job = queue.jobs[resources.victims[position]]
         machine.free -= jobs * queue.options[job.option].processors
@@ -91,17 +98,30 @@ def _order(machine: Record, queue: Queue, row: int) -> tuple[bool, int, float, i
 
 
 @inner_kernel
-def _in_the_way(machine: Record, resources: Resources, job: Record) -> bool:
-    share = job.first_share
+def _most_useful_first(machine: Record, queue: Queue, resources: Resources, lifted: int) -> None:
+    """The one that made the job fit comes first, and then the others by their nodes in its way."""
+    victims = resources.victims
+    for position in range(1, lifted):
+        row, slot = victims[position], position
+        useful = _nodes_in_the_way(machine, resources, queue.jobs[row])
+        while slot and (
+            position == lifted - 1
+            or _nodes_in_the_way(machine, resources, queue.jobs[victims[slot - 1]]) < useful
+        ):
+            victims[slot] = victims[slot - 1]
+            slot -= 1
+        victims[slot] = row
+
+
+@large_kernel
+def _nodes_in_the_way(machine: Record, resources: Resources, job: Record) -> int:
+    share, count = job.first_share, 0
     while share != NONE:
         for position in range(machine.offered):
-            if (
-                resources.offers[position].taken
-                and resources.offers[position].node == resources.shares[share].node
-            ):
-                return True
+            offered = resources.offers[position]
+            count += offered.taken and offered.node == resources.shares[share].node
         share = resources.shares[share].next_of_job
-    return False
+    return count
 
 
 @inner_kernel

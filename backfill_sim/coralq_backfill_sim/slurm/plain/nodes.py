@@ -6,7 +6,7 @@ from collections.abc import Collection, Iterable
 from coralq_backfill_sim.slurm.plain.choice import Offer, choose_nodes
 from coralq_backfill_sim.slurm.plain.placement import Placement
 from coralq_backfill_sim.slurm.plain.runs import Run, Share
-from coralq_backfill_sim.slurm.records import NONE, Booking, Option, offer, on_grid
+from coralq_backfill_sim.slurm.records import NONE, VICTIM_SEARCHES, Booking, Option, offer, on_grid
 from coralq_backfill_sim.slurm.setup import Setup
 
 
@@ -27,22 +27,32 @@ class NodePlacement(Placement):
         return self._choose(option, self._offers(option, self.now_s, option.limit_s, [])) is not None
 
     def victims(self, option: Option, candidates: list[Run]) -> list[Run]:
-        for count in range(1, len(candidates) + 1):
+        """Each search takes the candidates in order until the job fits."""
+        in_the_way: dict[Run, int] = {}
+        for _ in range(min(VICTIM_SEARCHES, len(candidates))):
+            if not (in_the_way := self._first_victims(option, candidates)):
+                break
+            *others, last = in_the_way
+            candidates = [last, *sorted(others, key=in_the_way.__getitem__, reverse=True)]
+        return [run for run, nodes in in_the_way.items() if nodes]
+
+    def _first_victims(self, option: Option, candidates: list[Run]) -> dict[Run, int]:
+        """The fewest that make room, and how many of the chosen nodes each is on."""
+        for count in range(len(candidates) + 1):
             staying = [run for run in self.runs if run not in candidates[:count]]
             if shares := self._choose(option, self._offers(option, self.now_s, option.limit_s, staying)):
                 nodes = {share.node for share in shares}
-                return [run for run in candidates[:count] if any(each.node in nodes for each in run.shares)]
-        return []
+                return {run: sum(each.node in nodes for each in run.shares) for run in candidates[:count]}
+        return {}
 
-    def reserve(self, option: Option, duration_s: float) -> bool:
+    def reserve(self, option: Option, duration_s: float, preemptable: list[Run]) -> bool:
         """Slurm keeps whole nodes, even for a job of one CPU, in steps of bf_resolution."""
         rules = self.setup.rules
         changes_s = {run.planned_end_s for run in self.runs} | {each.end_s for each in self._layout.bookings}
         changes_s |= {end_s for plans in self._plans.values() for _, end_s in plans}
-        for start_s in sorted(
-            each for each in changes_s if self.now_s < each <= self.now_s + rules.bf_window_s
-        ):
-            staying = [run for run in self.runs if run.planned_end_s > start_s]
+        last_s = self.now_s + rules.bf_window_s
+        for start_s in (self.now_s, *sorted(each for each in changes_s if self.now_s < each <= last_s)):
+            staying = [run for run in self.runs if run.planned_end_s > start_s and run not in preemptable]
             if shares := self._choose(option, self._offers(option, start_s, duration_s, staying)):
                 from_s, until_s = (
                     on_grid(0.0, rules.bf_resolution_s, t) for t in (start_s, start_s + duration_s)

@@ -5,8 +5,8 @@ from collections.abc import Hashable, Iterator
 
 from coralq_backfill_sim.seam import ActiveJob, SchedulerState
 from coralq_backfill_sim.slurm.plain.controller import Controller
-from coralq_backfill_sim.slurm.plain.placement import Placement
 from coralq_backfill_sim.slurm.plain.queue import Entry, Siblings
+from coralq_backfill_sim.slurm.plain.runs import Run
 from coralq_backfill_sim.slurm.records import NEVER, NONE, REQUEUE, REQUEUE_DELAY_S, Option
 from coralq_backfill_sim.slurm.setup import Rules
 
@@ -41,7 +41,7 @@ def main_pass(controller: Controller, state: SchedulerState, whole: bool) -> Ite
             blocks = rules.assoc_limit_stop
         elif (shares := placement.find(option, option.limit_s)) is None:
             if blocks := placement.fits_if_idle(option):
-                _preempt_for(option, controller, placement, state)
+                _preempt(placement.victims(option, _preemptable(option, controller, now_s)), state)
         elif controller.try_start(entry, shares, now_s):
             yield entry.job
             passed_over.remove((entry.siblings, option.partition))
@@ -56,9 +56,13 @@ def main_pass(controller: Controller, state: SchedulerState, whole: bool) -> Ite
                 placement.close(option.partition)
 
 
-def backfill_pass(controller: Controller, now_s: float) -> Iterator[ActiveJob]:
-    """Plan every job in order, and start those that can start now without delaying a plan."""
-    rules, placement = controller.rules, controller.placement(now_s)
+def backfill_pass(controller: Controller, state: SchedulerState) -> Iterator[ActiveJob]:
+    """Plan every job in order, and start those that can start now without delaying a plan.
+
+    On nodes, a job preempts here too, and is planned as if the jobs that it may preempt were gone.
+    """
+    rules, now_s = controller.rules, state.now_s
+    placement = controller.placement(now_s)
     tested, reserved, counts, started = 0, Counter[Hashable](), Counter[Hashable](), 0
     refused = set[tuple[Siblings, int]]()
     for entry in controller.queue.in_order(now_s):
@@ -82,12 +86,14 @@ def backfill_pass(controller: Controller, now_s: float) -> Iterator[ActiveJob]:
         if controller.counters.hold_back(option, now_s):
             pass
         elif (shares := placement.find(option, duration_s)) is None:
+            preemptable = [] if rules.pooled else _preemptable(option, controller, now_s)
+            _preempt(placement.victims(option, preemptable), state)
             if (
                 _may_reserve(entry, rules)
                 and option.reserves
                 and reserved[option.partition] < rules.bf_job_part_count_reserve
             ):
-                planned = placement.reserve(option, duration_s)
+                planned = placement.reserve(option, duration_s, preemptable)
                 reserved.update([option.partition, siblings] * planned)
         elif controller.try_start(entry, shares, now_s):
             yield entry.job
@@ -104,30 +110,33 @@ def _may_reserve(entry: Entry, rules: Rules) -> bool:
     return entry.priority >= rules.bf_min_prio_reserve and entry.waited_s >= rules.bf_min_age_reserve_s
 
 
-def _preempt_for(option: Option, controller: Controller, placement: Placement, state: SchedulerState) -> None:
-    """Prefer jobs that are already leaving, then the lowest level, then the smallest or the youngest."""
-    may_preempt, youngest_first = (
-        controller.setup.preempts[option.preempt_class],
-        controller.rules.preempt_youngest_first,
-    )
+def _preemptable(option: Option, controller: Controller, now_s: float) -> list[Run]:
+    """Jobs that are already leaving come first, then the lowest level, then the smallest or the youngest."""
+    setup, youngest_first = controller.setup, controller.rules.preempt_youngest_first
     candidates = [
         run
         for run in controller.runs.values()
-        if may_preempt[run.option.preempt_class]
+        if setup.preempts[option.preempt_class, run.option.preempt_class]
         and run.option.preempt_mode != NEVER
-        and run.start_s + run.option.exempt_s <= state.now_s
+        and run.start_s + run.option.exempt_s <= now_s
+        and (not run.shares or any(setup.layout.node_sets[option.node_set][each.node] for each in run.shares))
     ]
-    candidates.sort(
-        key=lambda run: (
+
+    def order(run: Run) -> tuple[bool, int, float, int]:
+        size = len(run.shares) or run.option.processors
+        return (
             not run.preempted,
             run.option.preempt_level,
-            -run.start_s if youngest_first else len(run.shares) or run.option.processors,
+            -run.start_s if youngest_first else size,
             run.job.row,
         )
-    )
-    for run in placement.victims(option, candidates):
+
+    return sorted(candidates, key=order)
+
+
+def _preempt(victims: list[Run], state: SchedulerState) -> None:
+    for run in victims:
         if not run.preempted:
             run.preempted = True
-            state.preempt(
-                run.job, run.option.grace_s, REQUEUE_DELAY_S if run.option.preempt_mode == REQUEUE else None
-            )
+            delay_s = REQUEUE_DELAY_S if run.option.preempt_mode == REQUEUE else None
+            state.preempt(run.job, run.option.grace_s, delay_s)

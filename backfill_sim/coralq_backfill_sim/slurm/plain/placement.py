@@ -28,7 +28,7 @@ class Placement(ABC):
         """Which jobs to preempt, the earlier candidates first. None if even all would not make room."""
 
     @abstractmethod
-    def reserve(self, option: Option, duration_s: float) -> bool:
+    def reserve(self, option: Option, duration_s: float, preemptable: list[Run]) -> bool:
         """Plan the job's earliest start, and keep its room. Return False if that lies beyond bf_window."""
 
     def close(self, partition: int) -> None:  # noqa: B027
@@ -67,7 +67,7 @@ class PoolPlacement(Placement):
                 return candidates[:count]
         return []
 
-    def reserve(self, option: Option, duration_s: float) -> bool:
+    def reserve(self, option: Option, duration_s: float, preemptable: list[Run]) -> bool:
         start_s = self._earliest_s(option, duration_s)
         if planned := start_s <= self.now_s + self.setup.rules.bf_window_s:
             self._profile.take(start_s, start_s + duration_s, option.processors)

@@ -33,7 +33,7 @@ class SlurmScheduler(Scheduler):
         if min(self._short_s, self._whole_s) <= now_s:
             yield from main_pass(self.controller, state, whole=self._whole_s <= now_s)
         if self._backfill_s <= now_s and rules.backfill:
-            yield from backfill_pass(self.controller, now_s)
+            yield from backfill_pass(self.controller, state)
         self._set_timers(state, started=len(self.controller.queue) < waiting)
 
     def _take_events(self, state: SchedulerState) -> bool:
