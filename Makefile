@@ -3,9 +3,6 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt --editable
 CORALQ_DATA ?= ../shared/data
-TRAINING_LOGS := swf/KTH-SP2-1996-2.1-cln.swf.gz swf/CTC-SP2-1996-3.1-cln.swf.gz \
-	swf/SDSC-BLUE-2000-4.2-cln.swf.gz swf/HPC2N-2002-2.2-cln.swf.gz \
-	swf/LANL-CM5-1994-4.1-cln.swf.gz tables/mira-2018.csv.gz
 
 .PHONY: demo test bounds lint dev stubs model figures
 
@@ -30,8 +27,9 @@ lint: dev
 stubs: dev  ## Regenerate the gRPC stubs after a change to a .proto file.
 	$(BIN)/python tools/stubs.py
 
-model: dev  ## Rebuild the shipped runtime model from the six benchmark logs.
-	$(BIN)/coralq train --out predictor/coralq_predictor/shipped $(addprefix $(CORALQ_DATA)/,$(TRAINING_LOGS))
+model: export CORALQ_DATA := $(CORALQ_DATA)
+model: dev  ## Rebuild the shipped runtime model from the eight benchmark logs.
+	$(BIN)/python benchmarks/trained_models.py
 
 figures: export CORALQ_DATA := $(CORALQ_DATA)
 figures: dev  ## Measure every table and picture of the docs anew. Needs what CI installs, and about two hours.

@@ -19,7 +19,9 @@ KERNEL_TESTS = [  # These have the marker `kernels` as a whole.
     "backfill_sim",
     "emulation/test_coflowsim.py",
     "emulation/test_physical.py",
+    "predictor/test_arrays_and_workflows.py",
     "predictor/test_estimators.py",
+    "predictor/test_revise.py",
     "predictor/test_rules_and_history.py",
 ]
 

@@ -25,7 +25,9 @@ Server = Annotated[
         help="The daemon, as unix:PATH, HOST:PORT or login:FILE. Default: $CORALQ_SERVER, else the site's.",
     ),
 ]
-Steps = Annotated[int | None, typer.Option(metavar="N", min=1, help="How many batches to train on.")]
+Steps = Annotated[
+    int | None, typer.Option(metavar="N", min=1, max=1_000_000, help="How many batches to train on.")
+]
 CoralWeight = Annotated[
     float | None, typer.Option(metavar="W", help="The CORAL loss's weight. Default: 0.1.")
 ]

@@ -19,6 +19,10 @@ MOST_PART_BYTES = 64 * 2**20
 Positive = Annotated[float, Field(gt=1e-30, lt=1e30)]
 
 
+class TooLargeError(CoralQError):
+    """A file is past its limit."""
+
+
 class Document(BaseModel):
     """A kind of document raises its own `NEWEST_VERSION` when its format changes, and reads all before it."""
 
@@ -89,5 +93,5 @@ def write_document(path: Path, document: Document) -> None:
     write_bytes(path, document.model_dump_json(indent=2).encode() + b"\n")
 
 
-def _too_large(path: Path, most_bytes: int, cure: str) -> CoralQError:
-    return CoralQError(f"{path}: it holds more than {most_bytes / 2**20:g} MiB, which is the limit. {cure}")
+def _too_large(path: Path, most_bytes: int, cure: str) -> TooLargeError:
+    return TooLargeError(f"{path}: it holds more than {most_bytes / 2**20:g} MiB, which is the limit. {cure}")

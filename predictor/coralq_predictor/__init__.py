@@ -6,8 +6,20 @@ import os
 os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
 
 from coralq_predictor.dcoral import Dcoral
+from coralq_predictor.distribution import RuntimeDistribution
 from coralq_predictor.evaluation import Score, evaluate
 from coralq_predictor.model import Model
 from coralq_predictor.rules import LastSimilar, LastTwo, MaxRatio, Oracle, Request
 
-__all__ = ["Dcoral", "LastSimilar", "LastTwo", "MaxRatio", "Model", "Oracle", "Request", "Score", "evaluate"]
+__all__ = [
+    "Dcoral",
+    "LastSimilar",
+    "LastTwo",
+    "MaxRatio",
+    "Model",
+    "Oracle",
+    "Request",
+    "RuntimeDistribution",
+    "Score",
+    "evaluate",
+]

@@ -45,6 +45,8 @@ class TrainingLog(BaseModel):
 
 
 class Card(cards.Document):
+    NEWEST_VERSION = 2  # The version says which head the network has.
+
     format: str
     network_sha256: str
     weights_sha256: str

@@ -7,10 +7,12 @@ import numpy as np
 
 from coralq_predictor.classes import classes_of
 from coralq_workloads.estimator import Estimator
-from coralq_workloads.timeline import ESTIMATE, LIKELIEST_CLASS, UPPER, recorded_answers
+from coralq_workloads.timeline import ESTIMATE, LIKELIEST_CLASS, UPPER, Answers, recorded_answers
 
 if TYPE_CHECKING:  # It would bring pandas into the daemon.
     from coralq_workloads.table import Workload
+
+_COLUMNS = (ESTIMATE, UPPER, LIKELIEST_CLASS)
 
 
 @dataclass(frozen=True)
@@ -31,9 +33,12 @@ def first_scored(jobs: int) -> int:
 def evaluate(workload: "Workload", estimator: Estimator) -> Score:
     """Score a fresh estimator on the log's last 80%. It learns of each end when the log says it came."""
     workload.require_jobs()
+    return score_answers(workload, recorded_answers(estimator, workload, _COLUMNS))
+
+
+def score_answers(workload: "Workload", answers: Answers) -> Score:
     scored = slice(first_scored(len(workload)), None)
-    columns = (ESTIMATE, UPPER, LIKELIEST_CLASS)
-    estimate, upper, named_class = recorded_answers(estimator, workload, columns)[scored, columns].T
+    estimate, upper, named_class = answers[scored, _COLUMNS].T
     request = workload.jobs["request_s"].to_numpy(float)[scored]
     estimate, upper = np.clip([estimate, upper], 0, request)  # As a replay does.
     classes = np.where(named_class >= 0, named_class, classes_of(request, estimate))

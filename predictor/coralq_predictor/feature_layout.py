@@ -11,6 +11,8 @@ import numpy as np
 
 from coralq_predictor.classes import CLASS_COUNT
 
+LOG_SCALE = 0.25  # Brings logarithms to about the range of the other features.
+
 JOB = np.dtype(
     [
         (name, "f4")
@@ -49,8 +51,20 @@ ACTIVE = np.dtype(
 
 # Over the latest finished jobs that resemble the new one. The `site` groups span all users, so their
 # `ratio` is `used`. `context` is the same account, queue and request.
-PAST_GROUPS = ("user", "request", "similar", "size", "name", "context", "site", "site_request")
-USER, REQUEST, SIMILAR, SIZE, NAME, CONTEXT, SITE, SITE_REQUEST = range(len(PAST_GROUPS))
+# `groups` defines `step` and `closest`.
+PAST_GROUPS = (
+    "user",
+    "request",
+    "similar",
+    "size",
+    "name",
+    "step",
+    "closest",
+    "context",
+    "site",
+    "site_request",
+)
+USER, REQUEST, SIMILAR, SIZE, NAME, STEP, CLOSEST, CONTEXT, SITE, SITE_REQUEST = range(len(PAST_GROUPS))
 LAST_JOBS = 3
 PAST = np.dtype(
     [
@@ -103,6 +117,54 @@ GAUSSIER = np.dtype(
     ]
 )
 
+# What the `closest` group shares with the job, and more of its runtimes than `PAST` has.
+TRAITS = ("request", "size", "resources", "name", "step", "family", "array", "context")
+MATCH_JOBS = 8
+MATCH = np.dtype(
+    [
+        (name, "f4")
+        for name in (
+            "log_waited",  # Since the job's submission, when it is revised.
+            "new_step",
+            "log_count",
+            "mean_ratio",
+            "at_limit",
+            "median_log_ratio",
+            "repeats",  # The share that ran about as long as the one before.
+            "low_ratio",  # The quartiles.
+            "high_ratio",
+            "real_ratio",  # The mean of the last few that did not end early.
+        )
+    ]
+    + [("shares", "f4", (len(TRAITS),)), ("log_ratio", "f4", (MATCH_JOBS,))]
+)
+
+# Over the user's running jobs that have clearly outlived the similar finished ones: all, and those with the
+# same request, size and step. One that runs as expected is no news, however many there are.
+RUNNING_GROUPS = ("running", "running_alike")
+RUNNING = np.dtype(
+    [
+        (name, "f4")
+        for name in (
+            "any",
+            "log_count",
+            "longest_ratio",  # Of the time that they have run so far.
+            "longest_log_ratio",
+            "mean_ratio",
+            "mean_log_ratio",
+            "log_longest_of_usual",  # Against the closest jobs' median.
+            "outlived_share",  # Of the closest jobs, by the longest.
+        )
+    ]
+)
+
+# These mean something else at each site, so only a model that is fine-tuned there takes them. A label sets
+# one of its few columns, chosen by its hash.
+LOCAL = np.dtype(
+    [(name, "f4") for name in ("log_nodes", "log_memory", "log_gpus", "in_array")]
+    + [("queue", "f4", (8,)), ("qos", "f4", (8,)), ("user", "f4", (32,)), ("step", "f4", (16,))]
+)
+
 FEATURES = np.dtype(
     [
         ("job", JOB),
@@ -110,6 +172,9 @@ FEATURES = np.dtype(
         ("past", PAST, (len(PAST_GROUPS),)),
         ("recent", RECENT, (RECENT_JOBS,)),
         ("gaussier", GAUSSIER),
+        ("match", MATCH),
+        ("running", RUNNING, (len(RUNNING_GROUPS),)),
+        ("local", LOCAL),
     ]
 )
 
@@ -128,4 +193,13 @@ FEATURE_NAMES = (
     *(name for group in PAST_GROUPS for name in _names(group, PAST)),
     *(name for age in range(RECENT_JOBS) for name in _names(f"recent.{age}", RECENT)),
     *_names("gaussier", GAUSSIER),
+    *_names("match", MATCH),
+    *(name for group in RUNNING_GROUPS for name in _names(group, RUNNING)),
+    *_names("local", LOCAL),
 )
+# A job array distorts these: those of waiting jobs, of sums, and of other users' jobs. Only models of format
+# version 1 take them, and they are computed only for such a model.
+_CROWD = ("active", "context.", "site", "gaussier.", "job.log_request_of_largest", "job.log_size_of_largest")
+CROWD_FEATURES = frozenset(name for name in FEATURE_NAMES if name.startswith(_CROWD))
+LOCAL_FEATURES = tuple(_names("local", LOCAL))
+TRAINED_FEATURES = tuple(name for name in FEATURE_NAMES if name not in {*CROWD_FEATURES, *LOCAL_FEATURES})

@@ -4,45 +4,56 @@ import numpy as np
 from numpy.typing import NDArray
 
 from coralq_common.compiling import inner_kernel, unchecked
+from coralq_predictor import crowd_features as crowd
 from coralq_predictor import feature_layout as layout
+from coralq_predictor import groups
 from coralq_predictor.classes import CLASS_EDGES_S
-from coralq_predictor.history import ASKED, SITE, History, apply, prepare
-from coralq_predictor.shelves import Record, Records, jobs_on
+from coralq_predictor.feature_layout import LOG_SCALE
+from coralq_predictor.groups import Masks, Members, log_age, scaled_log
+from coralq_predictor.history import RUNNING, SITE, USER_MEMORY, WAITING, History, apply, prepare
+from coralq_predictor.segments import Record, Records, jobs_in
 from coralq_workloads.compiling import entry_kernel
 from coralq_workloads.timeline import REVISED, SUBMITTED, Timeline
 
 EVIDENCE_RUNTIMES = 5
-_BATCH_JOBS = 64
-_GROUP_JOBS = 24  # How many of the latest matching jobs a group's statistics cover.
-_GROUPS = len(layout.PAST_GROUPS)
-_MEDIAN_JOBS = 7
-_FAST_DECAY, _SLOW_DECAY = 0.5, 0.9
-# For a group of so many jobs, the newest one's weight, such that the decaying weights sum to one.
-_FIRST_FAST, _FIRST_SLOW = (
-    np.append(0, (1 - decay) / (1 - decay ** np.arange(1, _GROUP_JOBS + 1)))
-    for decay in (_FAST_DECAY, _SLOW_DECAY)
+# What an answer needs beside the network's output. Times are seconds, up to the request.
+EVIDENCE = np.dtype(
+    [
+        ("similar_jobs", "i8"),
+        ("similar_runtimes", "f8", (EVIDENCE_RUNTIMES,)),
+        ("last_similar", "f8"),  # The rule of that name, as far as the history reaches.
+        ("last_closest", "f8"),
+        ("usual", "f8"),  # The median of the closest jobs, or zero.
+    ]
 )
-_INSTANT_S = 60
-_LOG_SCALE = 0.25  # Brings logarithms to about the range of the other features.
+_BATCH_JOBS = 64
+_LONG_GROUP_JOBS, _USUAL_JOBS = 128, 15
+_REAL_RUNS, _REAL_RUN_RATIO = 5, 0.05
+_OUTLIVED_FACTOR, _LATE_END_S = 1.1, 60  # A daemon hears of an end some time after it.
+_LOST_END_S = 3600  # So long past its limit, a job no longer runs, whatever was reported.
+_MOST_COUNTED = 32  # Beyond this, an array is no different for being larger.
+_REPEAT_LOG_RATIO = 0.05
 
 
 class Describer:
-    """Applies events to a history, and describes each submitted job as of its submission."""
+    """Applies events to a history, and describes each job that is submitted or revised, as of then."""
 
     def __init__(self) -> None:
         self.features = np.zeros((_BATCH_JOBS, len(layout.FEATURE_NAMES)), np.float32)
-        self.evidence = np.zeros((_BATCH_JOBS, 1 + EVIDENCE_RUNTIMES))  # Similar jobs' count and runtimes.
+        self.evidence = np.zeros(_BATCH_JOBS, EVIDENCE)
         empty = History()
-        self._kernel = unchecked(
-            _describe_events, empty.rows, empty.shelves, *empty.encode([]), 0, 0, self.features, self.evidence
-        )
+        example = (empty.rows, empty.segments, *empty.encode([]), 0, 0, True, self.features, self.evidence)
+        self._kernel = unchecked(_describe_events, *example)
 
     def describe(
-        self, history: History, jobs: Records, timeline: Timeline, first: int, stop: int
+        self, history: History, jobs: Records, timeline: Timeline, first: int, stop: int, crowd: bool = True
     ) -> tuple[int, int]:
-        """Begin on `timeline[first:stop]`. Return where it stopped, and how many rows it overwrote."""
+        """Begin on `timeline[first:stop]`. Return where it stopped, and how many rows it overwrote.
+
+        Without `crowd`, the features of `crowd_features` stay zero.
+        """
         stopped, count = self._kernel(
-            history.rows, history.shelves, jobs, timeline, first, stop, self.features, self.evidence
+            history.rows, history.segments, jobs, timeline, first, stop, crowd, self.features, self.evidence
         )
         if stopped == first:
             history.repack()
@@ -52,240 +63,203 @@ class Describer:
 @entry_kernel
 def _describe_events(
     rows: Records,
-    shelves: Records,
+    segments: Records,
     jobs: Records,
     timeline: Timeline,
     first: int,
     stop: int,
+    with_crowd: bool,
     features: NDArray[np.float32],
-    evidence: NDArray[np.float64],
+    evidence: Records,
 ) -> tuple[int, int]:
-    members, ratios = np.empty(_GROUP_JOBS, np.uint32), np.empty(_GROUP_JOBS)
-    described, count = features.view(layout.FEATURES), 0
+    masks, members = np.empty(USER_MEMORY, np.uint8), np.empty(_LONG_GROUP_JOBS, np.uint32)
+    ratios, described, count = np.empty(groups.GROUP_JOBS), features.view(layout.FEATURES), 0
     for position in range(first, stop):
         event = timeline[position]
         job = jobs[event.row]
-        if count == len(features) or not prepare(rows, shelves, SITE, job, event):
+        if count == len(features) or not prepare(rows, segments, SITE, job, event):
             return position, count
-        if event.kind == SUBMITTED or event.kind == ASKED or event.kind == REVISED:
-            submit, job.submit = job.submit, event.time
+        if event.kind == SUBMITTED or event.kind == REVISED:
             for column in range(features.shape[1]):
                 features[count, column] = 0
-            _describe(rows, shelves, job, members, ratios, described[count, 0], evidence[count])
-            job.submit = submit
+            now, out = job.submit if event.kind == SUBMITTED else event.time, described[count, 0]
+            _describe(rows, segments, job, now, with_crowd, masks, members, ratios, out, evidence[count])
             count += 1
-        apply(rows, shelves, SITE, job, event, event.kind != ASKED)
+        apply(rows, segments, SITE, job, event)
     return stop, count
 
 
 @inner_kernel
 def _describe(
     rows: Records,
-    shelves: Records,
+    segments: Records,
     job: Record,
-    members: NDArray[np.uint32],
+    now: float,
+    with_crowd: bool,
+    masks: Masks,
+    members: Members,
     ratios: NDArray[np.float64],
     out: Record,
-    evidence: NDArray[np.float64],
+    evidence: Record,
 ) -> None:
-    past, active = jobs_on(rows, shelves[job.shelf]), jobs_on(rows, shelves[job.shelf + 1])
-    site = jobs_on(rows, shelves[SITE])
-    _describe_job(job, past, site, out.job)
-    _describe_active(job, active, False, out.active[0])
-    _describe_active(job, active, True, out.active[1])
-    for group in range(_GROUPS):
-        jobs = site if group >= layout.SITE else past
-        found = members[: _find_group(job, jobs, group, members)]
-        if len(found):
-            _describe_group(job, jobs, found, group >= layout.SITE, ratios, out.past[group])
-        if group == layout.SIMILAR:
-            _give_evidence(job, past, found, evidence)
+    past, running = jobs_in(rows, segments[job.segment]), jobs_in(rows, segments[job.segment + RUNNING])
+    _describe_job(job, past, out.job)
+    _describe_locally(job, out.local)
     for age in range(min(len(past), layout.RECENT_JOBS)):
-        _describe_recent(job, past[-1 - age], out.recent[age])
-    _describe_as_gaussier(job, past, active, out.gaussier)
+        _describe_recent(job, now, past[-1 - age], out.recent[age])
+    jobs = past
+    closest, shared = groups.compare(job, past, masks)
+    _give_evidence(job, past, masks[: len(past)], evidence)
+    found = members[: groups.find_group(masks[: len(past)], closest, members)]
+    _describe_match(job, now, past, found, closest, shared, ratios, out.match, evidence)
+    found = found[: groups.GROUP_JOBS]
+    for group in range(len(out.running)):
+        _describe_running(job, now, running, group, past, found, evidence, out.running[group])
+    for group in range(layout.SITE_REQUEST + 1 if with_crowd else layout.CONTEXT):
+        if group == layout.SITE:
+            jobs = jobs_in(rows, segments[SITE])
+            _, shared = groups.compare(job, jobs, masks)
+            crowd.describe_largest(job, jobs, out.job)
+        traits = groups.traits_of(group, closest, shared)
+        if shared & traits == traits:
+            found = members[: groups.find_group(masks[: len(jobs)], traits, members[: groups.GROUP_JOBS])]
+            if len(found):
+                groups.describe_group(job, now, jobs, found, group >= layout.SITE, ratios, out.past[group])
+    if with_crowd:
+        waiting = jobs_in(rows, segments[job.segment + WAITING])
+        for group in range(len(out.active)):
+            crowd.describe_active(job, now, running, waiting, group > 0, out.active[group])
+        crowd.describe_as_gaussier(job, now, past, running, out.gaussier)
 
 
 @inner_kernel
-def _scaled_log(ratio: float) -> float:
-    return float(_LOG_SCALE * np.log(ratio))
-
-
-@inner_kernel
-def _log_age(seconds: float) -> float:
-    """Ages are capped at a year, and an event from a clock that runs ahead counts as just now."""
-    return float(_scaled_log((min(max(seconds, 0.0), 3e7) + 1) / 3600))
-
-
-@inner_kernel
-def _describe_job(job: Record, past: Records, site: Records, out: Record) -> None:
-    out.log_request, out.log_size = 2 * _scaled_log(job.request / 3600), _scaled_log(job.size)
+def _describe_job(job: Record, past: Records, out: Record) -> None:
+    out.log_request, out.log_size = 2 * scaled_log(job.request / 3600), scaled_log(job.size)
     out.serial = job.size == 1
     out.whole_hours, out.whole_minutes = job.request % 3600 == 0, job.request % 60 == 0
     if len(past):
-        out.log_request_change = _scaled_log(job.request / past[-1].request)
-        out.log_size_change = _scaled_log(job.size / past[-1].size)
-    longest, largest = job.request, job.size
-    for other in site:
-        longest, largest = max(longest, other.request), max(largest, other.size)
-    out.log_request_of_largest = _scaled_log(job.request / longest)
-    out.log_size_of_largest = _scaled_log(job.size / largest)
+        out.log_request_change = scaled_log(job.request / past[-1].request)
+        out.log_size_change = scaled_log(job.size / past[-1].size)
     for edge in range(len(CLASS_EDGES_S)):
         out.class_edge_ratio[edge] = max(1 - CLASS_EDGES_S[edge] / job.request, 0.0)
 
 
 @inner_kernel
-def _describe_active(job: Record, active: Records, only_similar: bool, out: Record) -> None:
-    queued, running, last_submit, first_start, last_start = 0, 0, -np.inf, np.inf, -np.inf
-    for other in active:
-        if only_similar and (other.request != job.request or other.size != job.size):
-            continue
-        last_submit = max(last_submit, other.submit)
-        if other.time == np.inf:
-            queued += 1
-        else:
-            running += 1
-            first_start, last_start = min(first_start, other.time), max(last_start, other.time)
-    if queued + running:
-        out.any, out.log_since_submit = 1, _log_age(job.submit - last_submit)
-        out.log_queued, out.log_running = _scaled_log(1 + queued), _scaled_log(1 + running)
-    if running:
-        out.longest_ratio = min(max(job.submit - first_start, 1.0) / job.request, 1.0)
-        out.shortest_ratio = min(max(job.submit - last_start, 1.0) / job.request, 1.0)
-        out.longest_log_ratio = _scaled_log(out.longest_ratio)
-        out.shortest_log_ratio = _scaled_log(out.shortest_ratio)
+def _describe_locally(job: Record, out: Record) -> None:
+    out.log_nodes = scaled_log(1 + job.nodes) if job.nodes > 0 else 0
+    out.log_memory = scaled_log(1 + job.memory / 1024) if job.memory > 0 else 0
+    out.log_gpus = scaled_log(1 + job.gpus) if job.gpus > 0 else 0
+    out.in_array = job.array != 0
+    for code, columns in ((job.queue, out.queue), (job.qos, out.qos)):
+        columns[code // 2 % len(columns)] = code != 0
+    out.user[job.user // 2 % len(out.user)] = job.user != 0
+    out.step[job.step // 2 % len(out.step)] = job.step != 0
 
 
 @inner_kernel
-def _find_group(job: Record, jobs: Records, group: int, members: NDArray[np.uint32]) -> int:
-    """Put the rows of the group's latest jobs into `members`, newest first, and return their count."""
+def _describe_recent(job: Record, now: float, other: Record, out: Record) -> None:
+    out.ratio = min(other.runtime / job.request, 1.0)
+    out.log_ratio, out.used = scaled_log(out.ratio), other.runtime / other.request
+    out.same_request, out.same_size = other.request == job.request, other.size == job.size
+    out.log_since_end = log_age(now - other.time)
+
+
+@inner_kernel
+def _give_evidence(job: Record, past: Records, masks: Masks, out: Record) -> None:
     count = 0
-    if group != layout.NAME or job.name:
-        for row in range(len(jobs) - 1, -1, -1):
-            members[count] = row  # The next row overwrites one that does not belong.
-            count += _belongs(job, jobs[row], group)
-            if count == _GROUP_JOBS:
-                break
-    return count
-
-
-@inner_kernel
-def _give_evidence(job: Record, past: Records, found: NDArray[np.uint32], out: NDArray[np.float64]) -> None:
-    count = len(found)
-    for row in range(found[-1] if count == _GROUP_JOBS else 0):
-        count += _belongs(job, past[row], layout.SIMILAR)
-    out[0] = count
+    for row in range(len(masks)):
+        count += masks[row] & groups.SIMILAR == groups.SIMILAR
+    out.similar_jobs, row = count, len(masks) - 1
     for age in range(min(count, EVIDENCE_RUNTIMES)):
-        out[1 + age] = past[found[age]].runtime
+        while masks[row] & groups.SIMILAR != groups.SIMILAR:
+            row -= 1
+        out.similar_runtimes[age], row = past[row].runtime, row - 1
+    last_two = (past[-1].runtime + past[-2].runtime) / 2 if len(past) > 1 else job.request
+    out.last_similar = out.similar_runtimes[0] if count else min(last_two, job.request)
 
 
 @inner_kernel
-def _belongs(job: Record, other: Record, group: int) -> bool:
-    same_request, same_size = other.request == job.request, other.size == job.size
-    if group == layout.REQUEST or group == layout.SITE_REQUEST:
-        return bool(same_request)
-    if group == layout.SIMILAR:
-        return bool(same_request & same_size)
-    if group == layout.SIZE:
-        return bool(same_size)
-    if group == layout.NAME:
-        return bool(other.name == job.name)
-    if group == layout.CONTEXT:
-        return bool(same_request & (other.context == job.context))
-    return True
-
-
-@inner_kernel
-def _describe_group(
+def _describe_match(
     job: Record,
+    now: float,
     past: Records,
-    rows: NDArray[np.uint32],
-    site_wide: bool,
+    rows: Members,
+    closest: int,
+    shared: int,
     ratios: NDArray[np.float64],
     out: Record,
+    evidence: Record,
 ) -> None:
-    last, job_log_request = past[rows[0]], np.log(job.request)
-    out.any, out.log_count, out.last_failed = 1, _scaled_log(len(rows)), last.failed
-    out.log_since_end, out.log_since_submit = (
-        _log_age(job.submit - last.time),
-        _log_age(job.submit - last.submit),
-    )
-    fast, slow = _FIRST_FAST[len(rows)], _FIRST_SLOW[len(rows)]
-    # Sums kept in `out` would be rounded and stored at every step.
-    fast_ratio = slow_ratio = fast_log_ratio = slow_log_ratio = mean_square = 0.0
-    min_log_ratio = max_ratio = slow_used = slow_at_limit = slow_instant = slow_failed = 0.0
+    out.log_waited = scaled_log(1 + min(max(now - job.submit, 0.0), 3e7) / 60)
+    out.new_step = job.step != 0 and not shared & groups.STEP
+    evidence.last_closest, evidence.usual = job.request, 0.0
+    if not len(rows):
+        return
+    for bit in range(len(out.shares)):
+        out.shares[bit] = closest >> bit & 1
+    total, at_limit, repeats, log_request = 0.0, 0, 0, np.log(job.request)
+    real_time, real_runs = 0.0, 0.0
     for age in range(len(rows)):
         other = past[rows[age]]
-        used = other.runtime / other.request
-        ratio = ratios[age] = used if site_wide else min(other.runtime / job.request, 1.0)
-        log_request = other.log_request if site_wide else job_log_request
-        log_ratio = _LOG_SCALE * min(other.log_runtime - log_request, 0.0)
-        for slot in range(age, layout.LAST_JOBS):
-            out.last_ratio[slot], out.last_log_ratio[slot] = ratio, log_ratio
-        fast_ratio += fast * ratio
-        slow_ratio += slow * ratio
-        fast_log_ratio += fast * log_ratio
-        slow_log_ratio += slow * log_ratio
-        mean_square += slow * log_ratio * log_ratio
-        min_log_ratio, max_ratio = min(min_log_ratio, log_ratio), max(max_ratio, ratio)
-        slow_used += slow * used
-        slow_at_limit += slow * (used >= 1)
-        slow_instant += slow * (other.runtime < _INSTANT_S)
-        slow_failed += slow * other.failed
-        implied_class = _class_of(job.request * (1 - used) if site_wide else job.request - other.runtime)
-        out.fast_class[implied_class] += np.float32(fast)
-        out.slow_class[implied_class] += np.float32(slow)
-        fast, slow = fast * _FAST_DECAY, slow * _SLOW_DECAY
-    out.fast_ratio, out.fast_log_ratio = fast_ratio, fast_log_ratio
-    out.slow_ratio, out.slow_log_ratio = slow_ratio, slow_log_ratio
-    out.min_log_ratio, out.max_ratio, out.slow_used = min_log_ratio, max_ratio, slow_used
-    out.slow_at_limit, out.slow_instant, out.slow_failed = slow_at_limit, slow_instant, slow_failed
-    out.spread_log_ratio = np.sqrt(max(mean_square - slow_log_ratio * slow_log_ratio, 0.0))
-    out.median_ratio = _median(ratios[: min(len(rows), _MEDIAN_JOBS)])
+        total += min(other.runtime, job.request)
+        at_limit += other.runtime >= other.request
+        if other.runtime > _REAL_RUN_RATIO * job.request and real_runs < _REAL_RUNS:
+            real_time += min(other.runtime, job.request)
+            real_runs += 1
+        if 0 < age < groups.GROUP_JOBS:
+            repeats += abs(other.log_runtime - past[rows[age - 1]].log_runtime) < _REPEAT_LOG_RATIO
+    out.log_count, out.at_limit = scaled_log(len(rows)), at_limit / len(rows)
+    out.mean_ratio, out.repeats = total / len(rows) / job.request, repeats / min(len(rows), groups.GROUP_JOBS)
+    out.real_ratio = real_time / max(real_runs, 1) / job.request
+    for age in range(layout.MATCH_JOBS):
+        out.log_ratio[age] = LOG_SCALE * min(past[rows[age % len(rows)]].log_runtime - log_request, 0.0)
+    latest = ratios[: min(len(rows), _USUAL_JOBS)]
+    for age in range(len(latest)):
+        latest[age] = min(past[rows[age]].runtime, job.request)
+    evidence.last_closest = latest[0]
+    evidence.usual = groups.median(latest)
+    out.median_log_ratio = scaled_log(evidence.usual / job.request)
+    out.low_ratio, out.high_ratio = (
+        latest[len(latest) // 4] / job.request,
+        latest[-1 - len(latest) // 4] / job.request,
+    )
 
 
 @inner_kernel
-def _class_of(overestimate_s: float) -> int:
-    found = 0
-    for edge in CLASS_EDGES_S:
-        found += overestimate_s > edge
-    return found
-
-
-@inner_kernel
-def _median(values: NDArray[np.float64]) -> float:
-    """Sorts its few values in place, several times faster than np.median."""
-    for position in range(1, len(values)):
-        for slot in range(position, 0, -1):
-            low, high = values[slot - 1], values[slot]
-            values[slot - 1], values[slot] = min(low, high), max(low, high)
-    return float(values[len(values) // 2] + values[(len(values) - 1) // 2]) / 2
-
-
-@inner_kernel
-def _describe_recent(job: Record, other: Record, out: Record) -> None:
-    out.ratio = min(other.runtime / job.request, 1.0)
-    out.log_ratio, out.used = _scaled_log(out.ratio), other.runtime / other.request
-    out.same_request, out.same_size = other.request == job.request, other.size == job.size
-    out.log_since_end = _log_age(job.submit - other.time)
-
-
-@inner_kernel
-def _describe_as_gaussier(job: Record, past: Records, active: Records, out: Record) -> None:
-    runtimes, sizes = 0.0, 0.0
-    for other in past:
-        runtimes, sizes = runtimes + other.runtime, sizes + other.size
-    if len(past):
-        two = past[-1].runtime + past[-min(2, len(past))].runtime
-        out.mean_two_ratio = min(two / 2 / job.request, 1.0)
-        out.mean_three_ratio = min((two + past[-min(3, len(past))].runtime) / 3 / job.request, 1.0)
-        out.mean_all_ratio = min(runtimes / len(past) / job.request, 1.0)
-        out.log_mean_size = _scaled_log(sizes / len(past))
-        out.log_size_of_mean = _scaled_log(job.size * len(past) / sizes)
-    running, occupied, running_time = 0, 0.0, 0.0
-    for other in active:
-        if other.time < np.inf:
-            running, occupied = running + 1, occupied + other.size
-            running_time += np.floor(min(max(job.submit - other.time, 0.0), other.request))
-    if running:
-        out.log_mean_running_size, out.log_occupied = _scaled_log(occupied / running), _scaled_log(occupied)
-        out.log_running_time_sum = _scaled_log(1 + running_time / job.request)
+def _describe_running(
+    job: Record,
+    now: float,
+    running: Records,
+    group: int,
+    past: Records,
+    rows: Members,
+    evidence: Record,
+    out: Record,
+) -> None:
+    """`rows` are the closest finished jobs."""
+    traits = groups.SIMILAR | groups.STEP if group else 0
+    expected = min(evidence.usual, evidence.last_closest) if evidence.similar_jobs else 0.0
+    floor = _OUTLIVED_FACTOR * expected + _LATE_END_S
+    count, longest, total = 0, 0.0, 0.0
+    for other in running:
+        ran, lost = min(now - other.time, job.request), now - other.time > other.request + _LOST_END_S
+        if (
+            ran > floor
+            and not lost
+            and other.id != job.id
+            and groups.shared_traits(job, other) & traits == traits
+        ):
+            count, longest, total = count + 1, max(longest, ran), total + ran
+    if not count:
+        return
+    out.any, out.log_count = 1, scaled_log(min(count, _MOST_COUNTED))
+    out.longest_ratio, out.longest_log_ratio = longest / job.request, scaled_log(longest / job.request)
+    out.mean_ratio, out.mean_log_ratio = total / count / job.request, scaled_log(total / count / job.request)
+    if len(rows):
+        outlived = 0
+        for row in rows:
+            outlived += past[row].runtime < longest
+        out.log_longest_of_usual, out.outlived_share = (
+            scaled_log(longest / evidence.usual),
+            outlived / len(rows),
+        )

@@ -1,17 +1,19 @@
 """Loading and running a trained network. A model is data: loading one runs no code."""
 
-from contextlib import suppress
+import warnings
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 import numpy as np
 import onnxruntime
 
+from coralq_common.cards import TooLargeError
 from coralq_common.errors import CoralQError
 from coralq_predictor.card import CARD_FILE, NETWORK_FILE, WEIGHTS_FILE, Card, read_card, read_part
 from coralq_predictor.classes import CLASS_COUNT
 from coralq_predictor.dense import DenseNetwork, Floats
-from coralq_predictor.feature_layout import FEATURE_NAMES
+from coralq_predictor.feature_layout import CROWD_FEATURES, FEATURE_NAMES
+from coralq_predictor.head import HEADS
 
 if TYPE_CHECKING:  # It would bring pandas into the daemon.
     from coralq_workloads.table import Workload
@@ -34,9 +36,10 @@ class Model:
                 f"{self.folder / CARD_FILE}: this CoralQ lacks the feature {min(unknown)}. Upgrade CoralQ."
             )
         self._columns = np.array([FEATURE_NAMES.index(name) for name in self.card.features], np.int64)
-        self._takes_all = tuple(self.card.features) == FEATURE_NAMES
+        self.takes_crowd = not CROWD_FEATURES.isdisjoint(self.card.features)
         self._open_network(self.folder / NETWORK_FILE)
-        self._dense = self._dense_twin()
+        self.warning = ""  # Why it runs more slowly than it should.
+        self._dense = self._compile() if self.card.settings.get("backbone") == "ff" else None
 
     def __reduce__(self) -> tuple[type["Model"], tuple[Path]]:
         """Another process, such as one of joblib's, loads the folder for itself."""
@@ -51,18 +54,29 @@ class Model:
         return self._dense.logits(features) if self._dense else self._onnx_logits(features)
 
     def _onnx_logits(self, features: Floats) -> Floats:
-        chosen = features if self._takes_all else features.take(self._columns, axis=1)
-        logits: Floats = self._session.run([OUTPUT], {INPUT: chosen})[0]
+        logits: Floats = self._session.run([OUTPUT], {INPUT: features.take(self._columns, axis=1)})[0]
         return logits
 
-    def _dense_twin(self) -> DenseNetwork | None:
-        """None for another backbone, or when the weights are not the ONNX file's."""
-        with suppress(CoralQError, KeyError, ValueError):
-            weights = read_part(self.folder / WEIGHTS_FILE, self.card.weights_sha256)
-            dense = DenseNetwork(weights, self._columns, self.card.ratio_edges)
-            trial = np.abs(np.sin(np.arange(4 * len(FEATURE_NAMES), dtype=np.float32))).reshape(4, -1)
+    def _compile(self) -> DenseNetwork | None:
+        """The ONNX file decides, so weights that differ from it cost speed and not the model."""
+        card, path = self.card, self.folder / WEIGHTS_FILE
+        trial = np.abs(np.sin(np.arange(4 * len(FEATURE_NAMES), dtype=np.float32))).reshape(4, -1)
+        cause = f"{path}: these are not the weights of {NETWORK_FILE}. Copy the model again."
+        try:
+            weights = read_part(path, card.weights_sha256)
+            dense = DenseNetwork(weights, self._columns, card.ratio_edges, HEADS[card.format_version])
             if np.allclose(dense.logits(trial), self._onnx_logits(trial), rtol=1e-3, atol=1e-3):
                 return dense
+        except TooLargeError:
+            raise
+        except CoralQError as error:
+            cause = str(error)
+        except (KeyError, ValueError):
+            pass
+        self.warning = (
+            f"{cause} Until then onnxruntime runs it, more slowly, and it cannot be trained further."
+        )
+        warnings.warn(self.warning, stacklevel=3)
         return None
 
     def _open_network(self, path: Path) -> None:

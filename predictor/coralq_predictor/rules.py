@@ -4,7 +4,7 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING
 
 from coralq_predictor.history import History
-from coralq_predictor.shelves import Records, jobs_on
+from coralq_predictor.segments import Records, jobs_in
 from coralq_workloads.compiling import entry_kernel
 from coralq_workloads.estimator import Estimate, Estimator, Event, Job
 from coralq_workloads.timeline import job_ids
@@ -49,8 +49,8 @@ class _HistoryRule(Estimator):
         if self._ends:
             self._catch_up()
         history = self._history
-        shelf = history.shelf_of(job.user)
-        return Estimate.point(rule(history.rows, history.shelves, shelf, float(job.request_s)))
+        segment = history.segment_of(job.user)
+        return Estimate.point(rule(history.rows, history.segments, segment, float(job.request_s)))
 
     def _catch_up(self) -> None:
         ends, self._ends = self._ends, []
@@ -98,14 +98,14 @@ RULES: dict[str, Callable[[], Estimator]] = {
 
 
 @entry_kernel
-def _last_two(rows: Records, shelves: Records, shelf: int, request: float) -> float:
-    past = jobs_on(rows, shelves[shelf])
+def _last_two(rows: Records, segments: Records, segment: int, request: float) -> float:
+    past = jobs_in(rows, segments[segment])
     return request if len(past) < 2 else min((past[-1].runtime + past[-2].runtime) / 2, request)
 
 
 @entry_kernel
-def _max_ratio(rows: Records, shelves: Records, shelf: int, request: float) -> float:
-    past = jobs_on(rows, shelves[shelf])
+def _max_ratio(rows: Records, segments: Records, segment: int, request: float) -> float:
+    past = jobs_in(rows, segments[segment])
     ratio = 0.0 if len(past) else 1.0
     for job in past[-_MAX_RATIO_JOBS:]:
         ratio = max(ratio, job.runtime / job.request)

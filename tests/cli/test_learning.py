@@ -31,6 +31,13 @@ def test_train_then_adapt_then_evaluate(coralq, logs, tmp_path):
     assert scores["oracle"]["accuracy"] == 1 and scores["dcoral"]["mae_s"] < scores["request"]["mae_s"]
 
 
+def test_evaluate_replays_the_daemons_learning(coralq, logs):
+    result = json.loads(coralq("evaluate", logs[0], "--learning", "--json").stdout)
+    scores = result["estimators"]
+    assert scores["dcoral-learning"]["mae_s"] < scores["request"]["mae_s"]
+    assert result["learning"]["refits"] == 1
+
+
 def test_train_says_what_it_needs(coralq, logs, tmp_path):
     assert "Give --target" in coralq("train", "--out", tmp_path, expect=2).stderr
     flags = "--target", logs[0], "--backbone", "cnn", "--out", tmp_path

@@ -138,7 +138,7 @@ def test_an_id_that_comes_again_does_not_inherit_the_first_jobs_bound():
     together.process(events)
     for event in events:
         apart.process([event])
-    assert together.calibration.offset == apart.calibration.offset == pytest.approx(-0.002)
+    assert together.calibration.offset == apart.calibration.offset == pytest.approx(-0.001)
 
 
 def test_a_request_of_no_time_is_refused():
@@ -194,7 +194,8 @@ def test_calibration_restores_coverage_after_a_drift(quantile, monkeypatch):
         return abs((upper >= runtime)[-2000:].mean() - quantile)
 
     calibrated = error()
-    monkeypatch.setattr("coralq_predictor.calibration._STEP", 0)
+    for step in ("_SITE_STEP", "_USER_STEP"):
+        monkeypatch.setattr(f"coralq_predictor.calibration.{step}", 0)
     assert calibrated < 0.03 < error()
 
 

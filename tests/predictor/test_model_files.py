@@ -1,5 +1,6 @@
 import hashlib
 import json
+import os
 import shutil
 from dataclasses import replace
 from pathlib import Path
@@ -15,11 +16,13 @@ from coralq_predictor.training.examples import Examples
 from coralq_workloads import CoralQError, synthetic_log
 
 VERSION_1 = Path(__file__).parent / "fixtures" / "model-v1"  # Trained on a synthetic log, with few features.
+VERSION_2 = VERSION_1.with_name("model-v2")
 
 
-def test_a_version_1_model_still_opens_and_estimates():
+@pytest.mark.parametrize("folder", [VERSION_1, VERSION_2])
+def test_a_model_of_each_version_still_opens_and_estimates(folder):
     workload = synthetic_log(1000, seed=9)
-    assert evaluate(workload, Dcoral(Model(VERSION_1))).mae_s < 0.3 * evaluate(workload, Request()).mae_s
+    assert evaluate(workload, Dcoral(Model(folder))).mae_s < 0.3 * evaluate(workload, Request()).mae_s
 
 
 def test_a_version_1_model_can_still_be_adapted(tmp_path):
@@ -27,7 +30,7 @@ def test_a_version_1_model_can_still_be_adapted(tmp_path):
     assert min(each.loss for each in result.candidates.values()) < result.before.loss
 
 
-@pytest.mark.parametrize("folder", [SHIPPED, VERSION_1])
+@pytest.mark.parametrize("folder", [SHIPPED, VERSION_1, VERSION_2])
 def test_the_compiled_network_agrees_with_the_onnx_file(folder):
     model, features = Model(folder), Examples.of(synthetic_log(1000)).features
     assert model._dense is not None
@@ -35,7 +38,7 @@ def test_the_compiled_network_agrees_with_the_onnx_file(folder):
 
 
 @pytest.mark.parametrize("weights", ["absent", "another network's"])
-def test_the_onnx_file_decides_when_the_weights_differ(tmp_path, weights):
+def test_the_onnx_file_decides_with_a_warning_when_the_weights_differ(tmp_path, weights):
     folder = shutil.copytree(VERSION_1, tmp_path / "model")
     path, card = folder / "weights.npz", folder / "card.json"
     if weights == "absent":
@@ -46,13 +49,23 @@ def test_the_onnx_file_decides_when_the_weights_differ(tmp_path, weights):
         card.write_bytes(edited(weights_sha256=digest)(card.read_bytes()))
     workload = synthetic_log(500)
     expected = evaluate(workload, Dcoral(Model(VERSION_1))).mae_s
-    assert evaluate(workload, Dcoral(Model(folder))).mae_s == pytest.approx(expected, rel=1e-3)
+    with pytest.warns(UserWarning, match="weights.npz.*more slowly"):
+        model = Model(folder)
+    assert evaluate(workload, Dcoral(model)).mae_s == pytest.approx(expected, rel=1e-3)
+
+
+@pytest.mark.parametrize("file", ["card.json", "model.onnx", "weights.npz"])
+def test_a_file_of_a_gibibyte_is_refused(tmp_path, file):
+    folder = shutil.copytree(VERSION_2, tmp_path / "model")
+    os.truncate(folder / file, 2**30)
+    with pytest.raises(CoralQError, match=f"{file}: it holds more than"):
+        Model(folder)
 
 
 def test_the_shipped_model_is_small_and_credits_its_logs():
     assert sum(file.stat().st_size for file in SHIPPED.iterdir()) <= 2_000_000
     logs = Model().card.training_logs
-    assert len(logs) == 6 and all(log.credit and not log.synthetic for log in logs)
+    assert [(bool(log.credit), log.synthetic) for log in logs] == [(True, False)] * 8 + [(False, True)]
 
 
 def test_a_training_log_is_recognised_by_its_jobs():

@@ -9,7 +9,7 @@ from coralq_predictor import LastSimilar, LastTwo, MaxRatio
 from coralq_predictor.classes import classes_of
 from coralq_predictor.feature_layout import FEATURE_NAMES
 from coralq_predictor.features import Describer
-from coralq_predictor.history import SITE, SITE_MEMORY, USER_MEMORY, History
+from coralq_predictor.history import ACTIVE_MEMORY, SITE, SITE_MEMORY, USER_MEMORY, WAITING, History
 from coralq_workloads import Event, Job
 from coralq_workloads.timeline import recorded_events
 from job_strategies import workloads
@@ -33,12 +33,12 @@ def history_of(*ended):
 
 def features_of(history, new):
     describer = Describer()
-    assert describer.describe(history, *history.encode_question(new), 0, 1) == (1, 1)
+    assert describer.describe(history, *history.encode_question(new, new.submit_s), 0, 1) == (1, 1)
     return dict(zip(FEATURE_NAMES, describer.features[0], strict=True))
 
 
-def held(history, shelf):
-    return history.rows[history.shelves[shelf]["first"] : history.shelves[shelf]["stop"]]
+def held(history, segment):
+    return history.rows[history.segments[segment]["first"] : history.segments[segment]["stop"]]
 
 
 def test_classes_include_their_upper_edges():
@@ -85,6 +85,10 @@ def test_features_match_a_hand_computed_case():
         "active.log_queued": np.log(2) / 4,
         "gaussier.mean_two_ratio": 0.55,
         "gaussier.mean_all_ratio": 0.8,
+        "closest.last_ratio.0": 0.1,
+        "running_alike.any": 0,
+        "running.longest_ratio": 0.25,
+        "running.log_longest_of_usual": np.log(2.5) / 4,
     }
     assert {name: found[name] for name in expected} == pytest.approx(expected)
 
@@ -104,36 +108,33 @@ def test_the_history_does_not_depend_on_the_order_of_ends(workload, random):
     assert features_of(live, job(60, submit=9000)) == features_of(rebuilt, job(60, submit=9000))
 
 
-def test_a_loaded_user_equals_one_that_was_followed():
-    events = [Event("finished", 5, job(job_id="1"), 5), Event("started", 6, job(job_id="2"))]
-    events += [Event("submitted", 0, job(job_id=f"q{number}")) for number in range(50)]
-    followed, loaded = History(), History()
-    followed.learn(events, site=False)
-    loaded.load(events)
-    for history in (followed, loaded):
-        history.learn([Event("started", 7, job(job_id="q9"))])
-    assert loaded.count("a") == 52
-    assert features_of(loaded, job(submit=20)) == features_of(followed, job(submit=20))
+def test_only_the_latest_of_many_active_jobs_are_held():
+    history, tasks = History(), [job(job_id=str(number), submit=number) for number in range(3000)]
+    history.learn([Event("submitted", task.submit_s, task) for task in tasks])
+    history.learn([Event("started", 5000 + task.submit_s, task) for task in tasks[:1000] * 2])
+    assert history.count("a") == 2 * ACTIVE_MEMORY
+    history.learn([Event("finished", 9000, task, 0) for task in tasks])
+    assert history.count("a") == 0
 
 
 def test_memory_is_bounded_and_keeps_the_latest():
     history = history_of(*((job(10**6), runtime) for runtime in range(1, 3 * USER_MEMORY)))
     history.learn([Event("finished", -5, job(), 1)])  # Too late to matter.
-    runtimes = held(history, history.shelf_of("a"))["runtime"]
+    runtimes = held(history, history.segment_of("a"))["runtime"]
     assert runtimes.tolist() == list(range(2 * USER_MEMORY, 3 * USER_MEMORY))
-    assert len(history.rows) < 5 * USER_MEMORY
+    assert len(history.rows) < 6 * USER_MEMORY
     features_of(history, job(user="stranger"))
     assert list(history.users) == ["a"]
 
 
-def test_shelves_that_grow_move_and_are_forgotten_keep_every_other_job():
+def test_segments_that_grow_move_and_are_forgotten_keep_every_other_job():
     random, history, ended, active, site = np.random.default_rng(0), History(), {}, {}, []
     for time in range(1, 12_000):
         user, draw = f"u{int(random.pareto(0.6))}", random.random()
         if draw < 0.002:
             history.forget(user)
             ended[user], active[user] = [], []
-        elif draw < 0.55 or not active.get(user):
+        elif (draw < 0.55 and len(active.get(user, ())) < ACTIVE_MEMORY) or not active.get(user):
             history.learn([Event("submitted", time, job(10**6, user=user, job_id=str(time), submit=time))])
             active.setdefault(user, []).append(time)
         else:
@@ -142,9 +143,9 @@ def test_shelves_that_grow_move_and_are_forgotten_keep_every_other_job():
             ended.setdefault(user, []).append(time)
             site.append(time)
     for user, submits in active.items():
-        shelf = history.shelf_of(user)
-        assert held(history, shelf)["runtime"].tolist() == ended.get(user, [])
-        assert sorted(held(history, shelf + 1)["submit"]) == submits
+        segment = history.segment_of(user)
+        assert held(history, segment)["runtime"].tolist() == ended.get(user, [])
+        assert sorted(held(history, segment + WAITING)["submit"]) == submits
     assert held(history, SITE)["runtime"].tolist() == site[-SITE_MEMORY:]
 
 

@@ -8,11 +8,19 @@ import torch
 
 from coralq_predictor import Dcoral, Model, Request, evaluate
 from coralq_predictor.evaluation import first_scored
-from coralq_predictor.feature_layout import FEATURE_NAMES
+from coralq_predictor.feature_layout import FEATURE_NAMES, TRAINED_FEATURES
 from coralq_predictor.training import Settings, adapt, adaptation, model_files, train
-from coralq_predictor.training.examples import Examples, unlabelled_features
+from coralq_predictor.training.examples import Examples, thinned, unlabelled_features
 from coralq_predictor.training.fit import fit
-from coralq_predictor.training.losses import centre_loss, coral_loss, covariance, ramp
+from coralq_predictor.training.losses import (
+    centre_loss,
+    class_coral_loss,
+    coral_loss,
+    covariance,
+    ramp,
+    ranked_probability_loss,
+)
+from coralq_predictor.training.made_up import made_up_log
 from coralq_predictor.training.settings import BACKBONES
 from coralq_predictor.training.validation import validate
 from coralq_workloads import CoralQError, Workload, synthetic_log
@@ -37,6 +45,46 @@ def test_the_centre_loss_and_the_ramp_match_hand_computed_cases():
     assert [ramp(0), ramp(0.1), ramp(1)] == pytest.approx([0, 0.4621, 0.9999], abs=1e-4)
 
 
+def test_alignment_within_classes_lets_sites_differ_in_their_mix():
+    noise, shift = torch.tensor([[1.0], [-1]]).repeat(50, 1), 10
+    source, target = (torch.arange(100) >= count for count in (50, 90))
+    ours, theirs = (noise + shift * each[:, None] for each in (source, target))
+    assert coral_loss(covariance(ours), covariance(theirs)) > 50
+    assert class_coral_loss(ours, source.long(), theirs, target.long()) < 0.001
+    assert class_coral_loss(ours, source.long(), 3 * theirs, target.long()) > 10
+
+
+def test_the_ranked_probability_loss_grows_with_the_distance():
+    certain = torch.tensor([[1.0, 0, 0]] * 3).log()
+    losses = ranked_probability_loss(certain, torch.tensor([0, 1, 2]), torch.tensor([0.25, 0.5]))
+    assert losses.tolist() == [0, 0.25, 0.75]
+
+
+def test_a_burst_is_thinned_and_other_jobs_are_not():
+    table = {
+        "submit_s": 0,
+        "runtime_s": 1,
+        "request_s": 9,
+        "processors": 1,
+        "user": ["a"] * 20_000 + ["b"] * 8,
+    }
+    rows = thinned(Workload.from_table(table))
+    assert 750 < (rows < 20_000).sum() <= 800 and rows[-8:].tolist() == list(range(20_000, 20_008))
+
+
+def test_examples_are_the_same_whichever_others_are_wanted():
+    workload, rows = synthetic_log(500), np.array([400, 7, 123])
+    columns = [FEATURE_NAMES.index(name) for name in TRAINED_FEATURES]
+    some, every = Examples.of(workload, rows, crowd=False), Examples.of(workload)
+    assert (some.features[:, columns] == every.features[rows][:, columns]).all()
+
+
+def test_some_training_examples_are_described_during_their_wait():
+    workload = Workload.from_table(synthetic_log(1000).jobs.assign(wait_s=600.0))
+    waited = Examples.for_training(workload).features[:, FEATURE_NAMES.index("match.log_waited")]
+    assert 0.15 < (waited > 0).mean() < 0.35 and waited.max() <= np.log(11) / 4
+
+
 def shifted_site(random, noise):
     """One feature tells long jobs from short ones at any site. Others hold only the site's noise."""
     long = random.choice([-1.0, 1.0], 2000)
@@ -44,6 +92,16 @@ def shifted_site(random, noise):
     features[:, 0] = long + random.normal(0, 0.4, len(long))
     features[:, 1:4] = random.normal(0, noise, (len(long), 3))
     return Examples(features, np.full(len(long), 36_000.0), np.where(long > 0, 36_000.0, 600.0))
+
+
+@pytest.mark.parametrize("alignment", ["whole", "classes", "part"])
+def test_each_alignment_changes_what_is_learned(alignment):
+    source, target = (Examples.of(synthetic_log(300, seed=seed)) for seed in (0, 1))
+    plain, aligned = (
+        fit([source], target.features, replace(QUICK, steps=20, coral_weight=weight, alignment=alignment))
+        for weight in (0, 1000)
+    )
+    assert not torch.allclose(plain.head.weight, aligned.head.weight, atol=1e-4)
 
 
 def test_on_a_constructed_shift_adaptation_beats_no_adaptation():
@@ -62,7 +120,7 @@ def test_the_centre_loss_draws_classes_together():
 
     def scatter(weight):
         network = fit([examples], None, replace(QUICK, centre_weight=weight))
-        embedding = network.embed(torch.tensor(examples.features))
+        embedding = network.embed(network.select(examples.features))
         return centre_loss(embedding, torch.tensor(examples.classes)) / embedding.var(0).mean()
 
     assert scatter(10) < 0.8 * scatter(0)
@@ -124,6 +182,13 @@ def test_jobs_with_no_runtime_can_be_aligned_with_but_not_validated_on(tmp_path)
     site = Workload.from_table(synthetic_log(600).jobs.assign(runtime_s=np.nan))
     assert unlabelled_features(site).shape == (600, len(FEATURE_NAMES))
     assert not adapt(site, tmp_path).kept and Model(tmp_path).id == Model().id
+
+
+def test_made_up_jobs_are_mixed_in_and_named_on_the_card(tmp_path, monkeypatch):
+    monkeypatch.setattr("coralq_predictor.training.from_scratch.made_up_log", lambda: made_up_log(3000))
+    model = train([synthetic_log(300)], tmp_path, settings=replace(QUICK, steps=5), made_up=True)
+    assert model.card.training_logs[-1].synthetic and model.trained_on(made_up_log(3000))
+    assert (made_up_log(3000).jobs[["array_id", "comment", "name"]] != "").any().all()
 
 
 def test_small_logs_and_foreign_folders_are_refused(tmp_path):

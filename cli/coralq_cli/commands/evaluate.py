@@ -4,6 +4,7 @@ from typing import Annotated
 
 import typer
 
+from coralq_cli.extras import prepare_training
 from coralq_cli.log_options import Log, LogReader, reads_logs
 from coralq_cli.options import Json, ModelFolder, Quantile
 from coralq_cli.output import duration, print_json, print_table, progress_bar, say
@@ -18,6 +19,10 @@ def evaluate(
     ] = None,
     model: ModelFolder = None,
     quantile: Quantile = 0.9,
+    learning: Annotated[
+        bool,
+        typer.Option("--learning", help="Also score DCORAL as the daemon refits it. Needs the train extra."),
+    ] = False,
     as_json: Json = False,
 ) -> None:
     """Score the estimators on a log's last 80%.
@@ -26,6 +31,8 @@ def evaluate(
 
     Example: coralq evaluate site.swf --model site-model
     """
+    if learning:
+        prepare_training("onnx", "onnxscript")
     from coralq_studies.estimators import ESTIMATORS, Estimators
     from coralq_studies.names import check_names
     from coralq_studies.scoring import score_estimators
@@ -33,7 +40,7 @@ def evaluate(
     check_names("estimator", estimator or [], ESTIMATORS, classes=True)
     estimators, workload = Estimators(model, quantile), reader.read(log)
     with progress_bar("Scoring") as progress:
-        result = score_estimators(workload, estimators, estimator or (), progress)
+        result = score_estimators(workload, estimators, estimator or (), progress, learning=learning)
     if as_json:
         print_json(result.summary())
         return
@@ -58,5 +65,7 @@ def evaluate(
         for name, score in scores.items()
     ]
     print_table(["Estimator", *headers], rows)
+    if learned := result.learning:
+        say(f"Refits: {learned.refits} tried, {learned.promotions} served, {learned.rollbacks} rolled back.")
     for note in result.provenance.notes:
         say(note)

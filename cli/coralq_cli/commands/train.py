@@ -32,6 +32,14 @@ def train(
     steps: Steps = None,
     coral_weight: CoralWeight = None,
     centre_weight: CentreWeight = None,
+    alignment: Annotated[
+        str | None,
+        typer.Option(metavar="WHAT", help="Align the whole bottleneck (default), classes or part."),
+    ] = None,
+    made_up: Annotated[
+        bool,
+        typer.Option("--made-up", help="Mix in made-up arrays and workflows, as the shipped model does."),
+    ] = False,
     seed: Annotated[int, typer.Option(min=0, help="The same seed gives the same model.")] = 0,
     credit: Annotated[
         list[str] | None, typer.Option(metavar="FILE=TEXT", help="Whom the card credits for a log.")
@@ -46,15 +54,16 @@ def train(
 
     Example: coralq train --target site.swf --out site-model
     """
-    recipe = given(backbone=backbone, coral_weight=coral_weight, centre_weight=centre_weight)
+    recipe = given(
+        backbone=backbone, coral_weight=coral_weight, centre_weight=centre_weight, alignment=alignment
+    )
     if not logs and not target:
         raise CoralQError("Give --target LOG to adapt the shipped model, or LOGs to train a new one.")
     if logs and model:
         raise CoralQError("--model is adapted to --target alone. Leave out the other LOGs.")
-    if recipe and not logs:
-        raise CoralQError(
-            f"--{next(iter(recipe)).replace('_', '-')} is for a new model. Give LOGs to train on."
-        )
+    if (recipe or made_up) and not logs:
+        flag = next(iter(recipe), "made-up").replace("_", "-")
+        raise CoralQError(f"--{flag} is for a new model. Give LOGs to train on.")
     prepare_training("onnx", "onnxscript")
     from coralq_predictor import Model, training
 
@@ -72,7 +81,9 @@ def train(
         _show_adaptation(result, start.id, out, notes + ["This log is synthetic."] * site.synthetic, as_json)
         return
     with progress_bar("Training") as progress:
-        trained = training.train(sources, out, target=site, settings=settings, progress=progress)
+        trained = training.train(
+            sources, out, target=site, settings=settings, progress=progress, made_up=made_up
+        )
     if as_json:
         print_json({"model": str(out), "model_id": trained.id})
     else:

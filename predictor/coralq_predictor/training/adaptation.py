@@ -9,7 +9,14 @@ from coralq_common.errors import CoralQError
 from coralq_predictor.card import TrainingLog
 from coralq_predictor.model import Model
 from coralq_predictor.training import model_files
-from coralq_predictor.training.examples import Examples, require_enough, spread, unlabelled_features
+from coralq_predictor.training.examples import (
+    Examples,
+    ends_of,
+    require_enough,
+    spread,
+    thinned,
+    unlabelled_features,
+)
 from coralq_predictor.training.fit import Progress, fit
 from coralq_predictor.training.network import Network
 from coralq_predictor.training.settings import Settings
@@ -59,14 +66,13 @@ def adapt(
         return Adaptation(model_files.keep_or_copy(start, Path(out)), kept=False)
     require_enough(target, len(jobs), FEWEST_JOBS)
     split = len(jobs) - round(_VALIDATION_SHARE * len(jobs))
-    ended = jobs["submit_s"] + jobs["wait_s"].fillna(0) + jobs["runtime_s"] <= jobs["submit_s"].iloc[split]
-    rows = np.flatnonzero(ended[:split])
+    rows = np.flatnonzero(ends_of(target)[:split] <= jobs["submit_s"].iloc[split])
     if len(rows) < FEWEST_JOBS // 2:
         raise CoralQError(
             f"{target.name}: only {len(rows):,} jobs ended before the last fifth was submitted, "
             "which is too few to train on. Export a longer period."
         )
-    training = Examples.of(target.head(split), spread(rows))
+    training = Examples.of(target.head(split), spread(np.intersect1d(rows, thinned(target))), revised=True)
     validation = Examples.of(target, spread(np.arange(split, len(jobs))))
     unlabelled = unlabelled_features(target, finished=split)
 
@@ -80,7 +86,14 @@ def adapt(
 
     def fine_tuned(examples: Examples, weight: float) -> Network:
         settings = replace(_RECIPE, steps=steps, coral_weight=weight, seed=seed)
-        return fit([examples], unlabelled, settings, model_files.load_network(start), show)
+        return fit(
+            [examples],
+            unlabelled,
+            settings,
+            model_files.load_network(start).for_one_site(),
+            show,
+            stored=True,
+        )
 
     for weight in CORAL_WEIGHTS:
         candidates[weight] = validate(fine_tuned(training, weight), validation)

@@ -48,7 +48,7 @@ def save(network: Network, folder: Path, logs: Sequence[TrainingLog], settings: 
     parts = {NETWORK_FILE: _to_onnx(network), WEIGHTS_FILE: weights.getvalue()}
     card = Card(
         format=FORMAT,
-        format_version=Card.NEWEST_VERSION,
+        format_version=network.version,
         network_sha256=hashlib.sha256(parts[NETWORK_FILE]).hexdigest(),
         weights_sha256=hashlib.sha256(parts[WEIGHTS_FILE]).hexdigest(),
         features=network.features,
@@ -72,7 +72,7 @@ def load_network(model: Model) -> Network:
     card, path = model.card, model.folder / WEIGHTS_FILE
     content = read_part(path, card.weights_sha256)
     try:
-        network = Network(card.settings["backbone"], card.features, card.ratio_edges)
+        network = Network(card.settings["backbone"], card.features, card.ratio_edges, card.format_version)
         with np.load(io.BytesIO(content), allow_pickle=False) as arrays:
             network.load_state_dict({name: torch.from_numpy(array) for name, array in arrays.items()})
     except (KeyError, ValueError, RuntimeError) as error:

@@ -36,7 +36,7 @@ class Study:
         for log in logs:
             require_enough(log, len(log))
         self.logs, self._settings = logs, settings
-        self.examples = [Examples.of(log, np.arange(len(log))) for log in logs]
+        self.examples = [Examples.of(log, np.arange(len(log)), crowd=False) for log in logs]
         self._networks: dict[tuple[str, tuple[int, ...], int | None, int], Network] = {}
         self._trees: dict[tuple[str, tuple[int, ...], int], Callable[[Examples], Validation]] = {}
         self._rules: dict[tuple[str, int], Validation] = {}

@@ -10,10 +10,12 @@ import torch
 from sklearn.ensemble import RandomForestClassifier, RandomForestRegressor
 from xgboost import XGBClassifier, XGBRegressor
 
+from coralq_predictor.feature_layout import FEATURE_NAMES, TRAINED_FEATURES
 from coralq_predictor.training.examples import Examples, spread
 from coralq_predictor.training.validation import Validation
 
 _MOST_EXAMPLES = 100_000
+_COLUMNS = [FEATURE_NAMES.index(name) for name in TRAINED_FEATURES]
 
 
 def fit_trees(method: str, sources: Sequence[Examples], seed: int) -> Callable[[Examples], Validation]:
@@ -32,11 +34,13 @@ def fit_trees(method: str, sources: Sequence[Examples], seed: int) -> Callable[[
         classifier = RandomForestClassifier(**forest, **common)
         regressor = RandomForestRegressor(**forest, **common)
     seen, labels = np.unique(train.classes, return_inverse=True)  # XGBoost wants no gaps between labels.
-    classifier.fit(train.features, labels)
-    regressor.fit(train.features, train.runtime_s / train.request_s)
+    classifier.fit(train.features[:, _COLUMNS], labels)
+    regressor.fit(train.features[:, _COLUMNS], train.runtime_s / train.request_s)
 
     def score(examples: Examples) -> Validation:
-        estimate_s = regressor.predict(examples.features).clip(0, 1) * examples.request_s
-        return Validation.of(examples, seen[classifier.predict(examples.features).astype(int)], estimate_s)
+        estimate_s = regressor.predict(examples.features[:, _COLUMNS]).clip(0, 1) * examples.request_s
+        return Validation.of(
+            examples, seen[classifier.predict(examples.features[:, _COLUMNS]).astype(int)], estimate_s
+        )
 
     return score

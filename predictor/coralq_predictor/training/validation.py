@@ -8,10 +8,10 @@ from numpy.typing import NDArray
 
 from coralq_predictor.distribution import FIRST_CLASS, MEDIAN, summaries
 from coralq_predictor.training.examples import Examples
-from coralq_predictor.training.fit import label_loss
+from coralq_predictor.training.fit import importance, label_losses
 from coralq_predictor.training.network import Network
 
-_CHUNK = 4096
+_CHUNK = 512
 
 
 @dataclass(frozen=True)
@@ -32,9 +32,15 @@ class Validation:
         return cls(float(accuracy), float(np.abs(estimate_s - examples.runtime_s).mean()), loss)
 
 
-def validate(network: Network, examples: Examples) -> Validation:
+def logits_of(network: Network, features: NDArray[np.float32]) -> torch.Tensor:
     with torch.no_grad():
-        logits = torch.cat([network(chunk) for chunk in network.select(examples.features).split(_CHUNK)])
+        return torch.cat(
+            [network(network.select(features[at : at + _CHUNK])) for at in range(0, len(features), _CHUNK)]
+        )
+
+
+def validate(network: Network, examples: Examples) -> Validation:
+    logits = logits_of(network, examples.features)
     found = summaries(logits.numpy(), np.log(network.ratio_edges), examples.request_s, 0.5)
-    loss = float(label_loss(network, logits, examples))
+    loss = float(np.average(label_losses(network, logits, examples).numpy(), weights=importance(examples)))
     return Validation.of(examples, found[:, FIRST_CLASS:].argmax(1), found[:, MEDIAN], loss)
