@@ -23,6 +23,7 @@ from coralq_cli.commands import (
     import_log,
     inspect_log,
     load_model,
+    refit,
     remove_jobs,
     replay,
     serve,
@@ -60,6 +61,7 @@ app.command()(estimate.estimate)
 app.command()(status.status)
 app.command("import")(import_log.import_log)
 app.command()(load_model.load_model)
+app.command()(refit.refit)
 app.command()(remove_jobs.remove_jobs)
 app.command()(backup.backup)
 app.command()(backup.restore)

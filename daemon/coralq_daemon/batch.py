@@ -38,8 +38,7 @@ class Batch:
         for ended in store.ends_among(job_ids):
             self._ends[ended.job.job_id].append(ended)
         self.events: list[Event] = []  # For the estimator.
-        # For its calibration: the upper bounds given earlier.
-        self.bounds = {job_id: a.upper_s for job_id, a in self._stored.items() if a.upper_s is not None}
+        self.receipts = {job_id: a.receipt for job_id, a in self._stored.items() if a.receipt}
         self.submitted: list[Active] = []  # One for each submission in `events`.
         self.active: dict[str, Active | None] = {}
         self.ended: list[Ended] = []  # Of jobs that were not active.

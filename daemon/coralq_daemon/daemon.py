@@ -59,6 +59,7 @@ def running(settings: Settings) -> Iterator[Core]:
         enter(repeating("retention", core.site.expire, 2, core.problems))
         enter(repeating("sweep of lost jobs", core.site.forget_overdue, 3600, core.problems))
         enter(repeating("sweep of idle replays", core.replays.cancel_idle, 1, core.problems))
+        enter(core.learner.running())
         if settings.state is None:
             log("no_state", "The history will be lost at exit. Give --state DIR to keep it.", logging.WARNING)
         message = f"Serving {core.site.model.id} at {' and '.join(addresses)}"

@@ -3,9 +3,8 @@
 from collections import OrderedDict
 from collections.abc import Iterable
 
-from coralq_daemon.store import Reader
-from coralq_predictor import history as memory
-from coralq_predictor.history import History
+from coralq_daemon.store import HistoryReader
+from coralq_predictor.restorable import RestorableDcoral
 from coralq_workloads.estimator import Event
 
 _USER_OVERHEAD_JOBS = 30  # A user with no jobs takes about as much memory as this many jobs.
@@ -14,23 +13,24 @@ _USER_OVERHEAD_JOBS = 30  # A user with no jobs takes about as much memory as th
 class Recall:
     """Not thread-safe."""
 
-    def __init__(self, history: History, store: Reader, most_jobs: int) -> None:
-        self._history, self._store, self._most_jobs = history, store, most_jobs
+    def __init__(self, estimator: RestorableDcoral, store: HistoryReader, most_jobs: int) -> None:
+        self._estimator, self._store, self._most_jobs = estimator, store, most_jobs
         self._sizes: OrderedDict[str, int] = OrderedDict()  # Least recently used first.
         self._jobs = 0
         self.reset([])
 
     def load(self, user: str) -> None:
-        if user not in self._history.users:
-            events = self._ends(memory.USER_MEMORY, user) + [
+        estimator = self._estimator
+        if user not in estimator.users:
+            events = self._ends(estimator.USER_ENDS, user) + [
                 Event("submitted", active.job.submit_s, active.job)
                 if active.start_s is None
                 else Event("started", active.start_s, active.job)
-                for active in self._store.active_of(user)
+                for active in self._store.active_of(user, estimator.USER_ACTIVE)
             ]
-            self._history.load(events)
-        if user in self._history.users:
-            size = _USER_OVERHEAD_JOBS + self._history.count(user)
+            estimator.restore_user(user, events, self._store.track_records([user]).get(user))
+        if user in estimator.users:
+            size = _USER_OVERHEAD_JOBS + estimator.jobs_held(user)
             self._jobs += size - self._sizes.pop(user, 0)
             self._sizes[user] = size
 
@@ -49,11 +49,11 @@ class Recall:
     def reset(self, users: Iterable[str]) -> None:
         """Go back to the store for these users and for the site's latest jobs."""
         self.drop(users)
-        self._history.reset_site(self._ends(memory.SITE_MEMORY))
+        self._estimator.restore_site(self._ends(self._estimator.SITE_ENDS))
 
     def drop(self, users: Iterable[str]) -> None:
         for user in users:
-            self._history.forget(user)
+            self._estimator.forget_user(user)
             self._jobs -= self._sizes.pop(user, 0)
 
     def _ends(self, most: int, user: str | None = None) -> list[Event]:

@@ -13,7 +13,8 @@ from coralq_daemon.store import StoreError
 from coralq_daemon.wire import InvalidField, OverLimit
 
 _LATENCY = {
-    method: metrics.LATENCY.labels(method) for method in ("Estimate", "EstimateBatch", "Report", "LoadModel")
+    method: metrics.LATENCY.labels(method)
+    for method in ("Estimate", "EstimateBatch", "Revise", "Report", "LoadModel")
 }
 
 

@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterator, Sized
 
 import grpc
 
+from coralq_common.errors import CoralQError
 from coralq_daemon.core import Core
 from coralq_daemon.logs import log
 from coralq_daemon.refusals import answering, refuse
@@ -32,6 +33,12 @@ class RuntimeService(RuntimeServiceServicer):
             self._check_size(request.jobs)
             jobs = [read_job(job) for job in request.jobs]
             return pb.EstimateBatchResponse(estimates=[self._site.answer(job) for job in jobs])
+
+    def Revise(self, request: pb.ReviseRequest, context: Context) -> pb.ReviseResponse:
+        with answering(context, "Revise"):
+            self._check_size(request.revisions)
+            revisions = [read_revision(each) for each in request.revisions]
+            return pb.ReviseResponse(estimates=[self._site.revise(*each) for each in revisions])
 
     def Report(self, request: pb.ReportRequest, context: Context) -> pb.ReportResponse:
         self._require_trust(context)
@@ -69,6 +76,14 @@ class RuntimeService(RuntimeServiceServicer):
         self._require_trust(context)
         with answering(context, "LoadModel"):
             return pb.LoadModelResponse(model_id=self._core.load_model(request.folder))
+
+    def Refit(self, request: pb.RefitRequest, context: Context) -> pb.RefitResponse:
+        self._require_trust(context)
+        try:
+            self._core.learner.refit_now()
+        except CoralQError as error:
+            refuse(context, grpc.StatusCode.FAILED_PRECONDITION, str(error))
+        return pb.RefitResponse()
 
     def Pause(self, request: pb.PauseRequest, context: Context) -> pb.PauseResponse:
         self._require_trust(context)

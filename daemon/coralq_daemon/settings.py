@@ -100,6 +100,11 @@ class Retention(_Table):
     jobs_in_memory: PositiveInt = 1_200_000
 
 
+class Learning(_Table):
+    enabled: bool = True
+    interval: Annotated[Duration, Field(gt=0, le=365 * 86400)] = 6 * 3600.0
+
+
 class Limits(_Table):
     message_bytes: Annotated[int, Field(ge=1024, lt=2**31)] = 4 * 1024 * 1024
     batch: PositiveInt = 10_000
@@ -143,6 +148,7 @@ class Settings(_Table):
     admin_comment: bool = True
     follow: Follow = Follow()
     retention: Retention = Retention()
+    learning: Learning = Learning()
     limits: Limits = Limits()
     tls: Tls | None = None
 

@@ -8,11 +8,11 @@ with it; if the commit then fails, memory goes back to what the store holds.
 import threading
 import time
 from collections import Counter, deque
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from itertools import chain
 from math import fsum
 from operator import itemgetter, lt, sub
-from typing import Any
+from typing import Any, TypeVar
 
 from coralq_daemon.batch import Batch
 from coralq_daemon.clock import SteadyClock
@@ -24,10 +24,12 @@ from coralq_daemon.settings import Settings
 from coralq_daemon.store import SCORED_JOBS, Applied, Changes, Ended, Score, Selection, Store, StoreError
 from coralq_daemon.waits import RecentWaits
 from coralq_daemon.wire import OverLimit, estimate_message
-from coralq_predictor import Dcoral, Model
+from coralq_predictor import Model, RuntimeDistribution
+from coralq_predictor.restorable import RestorableDcoral
 from coralq_proto.v1 import runtime_pb2 as pb
 from coralq_workloads.estimator import Estimate, Job
 
+_Answer = TypeVar("_Answer")
 _EVENTS_PER_LOCK = 64
 _EVENTS_PER_COMMIT = 1000
 _BULK_EVENTS = 500  # With this many, reading the site's latest jobs back is quicker than learning each.
@@ -45,9 +47,9 @@ class Site:
         # Format 1 did not say whose its estimates were. They count as those of the next model to serve it.
         self._first_model, self._model_since = store.note("first_model") or model.id, time.monotonic()
         self._unsaved_notes = {"first_model": self._first_model}
-        self._estimator = Dcoral(model, quantile=settings.quantile)
-        self._estimator.calibration.offset = store.note("calibration") or 0.0
-        self._recall = Recall(self._estimator.history, store.reader, settings.retention.jobs_in_memory)
+        self._estimator = RestorableDcoral(model, quantile=settings.quantile)
+        self._estimator.site_offset = store.note("calibration") or 0.0
+        self._recall = Recall(self._estimator, store.reader, settings.retention.jobs_in_memory)
         self._scores = deque(store.scores(), SCORED_JOBS)
         self._waits = RecentWaits(store)
         self._writing, self._memory = threading.Lock(), threading.Lock()
@@ -78,6 +80,17 @@ class Site:
         with self._memory:
             estimate, model_id = self._estimate(job), self.model.id
         return estimate_message(estimate, self._settings.quantile, model_id)
+
+    def revise(self, job: Job, time_s: float, start_s: float | None) -> pb.RuntimeEstimate:
+        with self._memory:
+            estimate = self._ask(job.user, lambda: self._estimator.revise(job, time_s, start_s))
+            return estimate_message(estimate, self._settings.quantile, self.model.id)
+
+    def distribution(
+        self, job: Job, time_s: float | None = None, start_s: float | None = None
+    ) -> RuntimeDistribution:
+        with self._memory:
+            return self._ask(job.user, lambda: self._estimator.distribution(job, time_s, start_s))
 
     def report(self, messages: Iterable[pb.Event], forget: Sequence[str] = ()) -> int:
         """Record all the events or none, and drop the active jobs in `forget`. Count the new ends."""
@@ -120,8 +133,19 @@ class Site:
             return self._store.note(key)
 
     def save_note(self, key: str, value: Any) -> None:
+        self.save_notes({key: value})
+
+    def save_notes(self, notes: Mapping[str, Any]) -> None:
         with self._writing:
-            self._commit(Changes(notes={key: value}))
+            self._commit(Changes(notes=notes))
+
+    @property
+    def finished_jobs(self) -> int:
+        return self._store.counts.ran
+
+    def ended_since(self, time_s: float, most: int) -> int:
+        with self._writing:
+            return self._store.ended_since(time_s, self._future.from_s, most)
 
     def expire(self) -> bool:
         """Delete some of what retention does not keep, and return whether there may be more."""
@@ -150,7 +174,9 @@ class Site:
                 removed.ended_jobs += count
                 if count < JOBS_PER_COMMIT:
                     self._expiry.removed(chosen)
-                    self._commit(Changes())
+                    users = set() if chosen.user is None else {chosen.user}
+                    self._commit(Changes(left_users=users))
+                    self._reread(users)
                     return removed
             time.sleep(0.001)  # Python's locks are not fair.
 
@@ -179,9 +205,9 @@ class Site:
 
     def _delete(self, jobs: list[Ended]) -> int:
         if jobs:
-            self._commit(Changes(expired=jobs))
-            users = self._future.update(changed=jobs[-1].end_s >= self._future.from_s)
-            self._reread(users | {ended.job.user for ended in jobs})
+            users = {ended.job.user for ended in jobs}
+            self._commit(Changes(expired=jobs, left_users=users))
+            self._reread(users | self._future.update(changed=jobs[-1].end_s >= self._future.from_s))
         return len(jobs)
 
     def _reread(self, users: set[str]) -> None:
@@ -190,31 +216,38 @@ class Site:
                 self._recall.reset(users)
 
     def _estimate(self, job: Job) -> Estimate:
-        self._recall.use(job.user)
-        estimate = self._estimator.estimate(job)
+        return self._ask(job.user, lambda: self._estimator.estimate(job))
+
+    def _ask(self, user: str, question: Callable[[], _Answer]) -> _Answer:
+        self._recall.use(user)
+        answer = question()
         if not self._uncommitted:
             self._recall.trim()
-        return estimate
+        return answer
 
     def _record(self, batch: Batch) -> None:
-        calibration, users = self._estimator.calibration, {event.job.user for event in batch.events}
-        offset, bulk = calibration.offset, not batch.submitted and len(batch.events) >= _BULK_EVENTS
+        users, offset = {event.job.user for event in batch.events}, self._estimator.site_offset
+        bulk = not batch.submitted and len(batch.events) >= _BULK_EVENTS
+        stored = self._store.track_records(list(users))
+        track_records = dict(stored)
         self._uncommitted = True
         try:
-            estimates, passed_over = self._learn(batch, bulk)
+            estimates, passed_over = self._learn(batch, bulk, track_records)
             for active, estimate in zip(batch.submitted, estimates, strict=True):
                 active.estimate_s, active.upper_s = estimate.estimate_s, estimate.upper_s
-                active.model_id = self.model.id
+                active.model_id, active.receipt = self.model.id, batch.receipts.get(active.job.job_id, b"")
             scores = [
                 Score(active.estimate_s, job.request_s, min(runtime_s, job.request_s), active.model_id)
                 for active, (job, end_s, runtime_s, _) in batch.closed
                 if runtime_s > 0 and active.estimate_s is not None and end_s < self._future.from_s
             ]
-            notes = {"calibration": calibration.offset}
-            self._commit(Changes(batch.active, batch.ended, batch.closed, scores=scores, notes=notes))
+            changes = Changes(batch.active, batch.ended, batch.closed, scores=scores)
+            changes.notes = {"calibration": self._estimator.site_offset}
+            changes.track_records = dict(track_records.items() - stored.items())
+            self._commit(changes)
         except BaseException:
             with self._memory:
-                calibration.offset = offset
+                self._estimator.site_offset = offset
                 self._recall.reset(users)
             raise
         finally:
@@ -224,16 +257,17 @@ class Site:
             self._recall.drop(passed_over)  # An estimate may have loaded one of them before the commit.
             if bulk:
                 self._recall.reset([])
-            for user in self._estimator.history.users & users:
+            for user in self._estimator.users & users:
                 self._recall.load(user)  # Counts what the user has gained.
             self._recall.trim()
 
-    def _learn(self, batch: Batch, bulk: bool) -> tuple[list[Estimate], set[str]]:
+    def _learn(
+        self, batch: Batch, bulk: bool, track_records: dict[str, bytes]
+    ) -> tuple[list[Estimate], set[str]]:
         """Return the submissions' estimates, and the users who were not worth loading just to add to them.
 
         In `bulk`, those users' events are left out, except where the calibration learns from them.
         """
-        self._estimator.calibration.bounds = batch.bounds
         submitters = {active.job.user for active in batch.submitted}
         for user in submitters:
             with self._memory:
@@ -243,10 +277,10 @@ class Site:
             events = batch.events[first : first + _EVENTS_PER_LOCK]
             others = {event.job.user for event in events} - submitters
             with self._memory:
-                absent = {user for user in others if user not in self._estimator.history.users}
+                absent = {user for user in others if user not in self._estimator.users}
                 if bulk:
-                    events = [e for e in events if e.job.user not in absent or e.job.job_id in batch.bounds]
-                estimates += self._estimator.process(events)
+                    events = [e for e in events if e.job.user not in absent or e.job.job_id in batch.receipts]
+                estimates += self._estimator.resume(events, batch.receipts, track_records)
                 self._recall.drop(absent)
             passed_over |= absent
         return estimates, passed_over

@@ -26,6 +26,18 @@ class Client:
         request = pb.EstimateBatchRequest(jobs=map(job_message, jobs))
         return [answer_from(message) for message in self._call(self._stub.EstimateBatch, request).estimates]
 
+    def revise(self, job: JobLike, time_s: float | None = None, start_s: float | None = None) -> Answer:
+        """Answer again, by default as of now, for a job that waits, or that has run since `start_s`."""
+        return self.revise_batch([(job, time_s, start_s)])[0]
+
+    def revise_batch(self, revisions: Iterable[tuple[JobLike, float | None, float | None]]) -> list[Answer]:
+        request = pb.ReviseRequest(
+            revisions=[
+                pb.Revision(job=job_message(job), time_s=at, start_s=start) for job, at, start in revisions
+            ]
+        )
+        return [answer_from(message) for message in self._call(self._stub.Revise, request).estimates]
+
     def submitted(self, job: JobLike) -> None:
         self.report([("submitted", job.submit_s, job, None, "")])
 
@@ -50,6 +62,10 @@ class Client:
     def load_model(self, folder: str = "") -> str:
         """Serve the model in a folder on the daemon's machine, or else its configured one. Return its id."""
         return str(self._call(self._stub.LoadModel, pb.LoadModelRequest(folder=folder)).model_id)
+
+    def refit(self) -> None:
+        """Have the daemon begin a refit of its model. `status` shows what becomes of it."""
+        self._call(self._stub.Refit, pb.RefitRequest())
 
     def pause(self) -> None:
         """Make the daemon stop changing jobs until it restarts."""

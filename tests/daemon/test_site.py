@@ -12,7 +12,7 @@ import pytest
 from coralq_daemon.logs import Problems
 from coralq_daemon.settings import Settings
 from coralq_daemon.site import Site
-from coralq_daemon.store import FILE, StoreError, open_store
+from coralq_daemon.store import FILE, Selection, StoreError, open_store
 from coralq_daemon.wire import InvalidField, OverLimit
 from coralq_predictor import Dcoral, Model, history
 from coralq_proto import Job as Told
@@ -44,8 +44,8 @@ def tell(site, events, size=50):
     return sum(site.report(request.events[at : at + size]) for at in range(0, len(events), size))
 
 
-def answers(estimator, field="upper_s"):
-    return [getattr(estimator.estimate(job), field) for job in PROBES]
+def answers(estimator):
+    return [estimator.estimate(job).upper_s for job in PROBES]
 
 
 def counts(site):
@@ -72,7 +72,7 @@ def test_it_answers_as_the_estimator_does_before_and_after_a_restart(tmp_path, s
         with opened(tmp_path, retention={"jobs_in_memory": jobs_in_memory}) as site:
             tell(site, half, size)
             before, status = answers(site), steady_status(site)
-            assert len(site._estimator.history.users) == (1 if jobs_in_memory == 1 else 6)
+            assert len(site._estimator.users) == (1 if jobs_in_memory == 1 else 6)
     assert before == pytest.approx(answers(reference), rel=1e-4)
     with opened(tmp_path) as site:
         assert (answers(site), steady_status(site)) == (before, status)
@@ -109,7 +109,8 @@ def test_repeats_and_order_do_not_matter(tmp_path, seed):
         new = tell(ordered, EVENTS)
         assert tell(shuffled, random.Random(seed).sample(EVENTS * 2, 2 * len(EVENTS))) == new
         assert counts(shuffled) == counts(ordered)
-        assert answers(shuffled, "estimate_s") == answers(ordered, "estimate_s")
+        for job in PROBES:  # The calibration and the leaning do depend on which end came after which answer.
+            assert shuffled.distribution(job).quantile(0.5) == ordered.distribution(job).quantile(0.5)
 
 
 def test_an_id_is_enough_for_a_known_job_and_a_retry_is_harmless(site):
@@ -137,7 +138,7 @@ def test_an_old_end_leaves_the_job_that_now_holds_its_id(site):
     old, new = Job("7", "ada", 100, 600, 1), Job("7", "ada", 5000, 600, 1)
     tell(site, [life(new, 5010, 5100)[0], life(old, 110, 200)[2]], 1)
     assert counts(site) == (1, 1)
-    assert site._estimator.history.count("ada") == 2  # The old job, ended, and the new one.
+    assert site._estimator.jobs_held("ada") == 2  # The old job, ended, and the new one.
 
 
 def test_an_import_from_another_time_zone_is_not_counted_twice(site):
@@ -240,3 +241,23 @@ def test_a_store_that_cannot_be_used_is_refused_and_left_as_it_is(tmp_path, stat
     with pytest.raises(CoralQError, match=message), opened(tmp_path):
         pass
     assert (tmp_path / FILE).read_bytes() == before
+
+
+def test_a_restart_reads_only_the_latest_of_an_arrays_tasks_and_answers_the_same(tmp_path):
+    tasks = [Job(f"7_{number}", "ada", 1000 + number, 3600, 1) for number in range(1500)]
+    asked = tasks[0]._replace(job_id="new", submit_s=4000)
+    with opened(tmp_path) as site:
+        tell(site, [("submitted", task.submit_s, task, None, "") for task in tasks], 500)
+        tell(site, [("started", 2000 + task.submit_s, task, None, "") for task in tasks[:600]], 500)
+        before = site.estimate(asked)
+    with opened(tmp_path) as site:
+        assert site.estimate(asked) == before
+        assert site._estimator.jobs_held("ada") == 2 * history.ACTIVE_MEMORY
+
+
+@pytest.mark.parametrize("events", [1, 3])
+def test_a_users_track_record_goes_with_the_last_of_their_jobs(site, events):
+    for user in ("ada", "bob"):
+        tell(site, life(Job(user, user, 100, 600, 1), 110, 200)[:events])
+    site.remove(Selection(user="ada"))
+    assert list(site._store.track_records(["ada", "bob"])) == ["bob"]

@@ -58,7 +58,7 @@ def layout(path):
 def test_a_job_has_the_same_fields_everywhere():
     assert set(pb.Job.DESCRIPTOR.fields_by_name) == set(Job._fields)
     assert [field.name for field in fields(coralq_proto.Job)][8:] == list(Job._fields[8:])
-    assert [field.name for field in fields(Active)][2:] == list(OUTCOME)
+    assert [field.name for field in fields(Active)][2:] == [*OUTCOME, "receipt"]
     assert all(WIDE)
     assert read_job(job_message(WIDE)) == WIDE
 

@@ -1,6 +1,6 @@
 """The layout of the daemon's store, for the daemon that writes it and for whatever reads it.
 
-The file is SQLite, and its `user_version` is its format. Each format so far only adds columns, so
+The file is SQLite, and its `user_version` is its format. Each format so far only adds columns and tables, so
 an older store reads like a newer one in which those hold their defaults. A field appended to `Job` is a new
 column, and needs a new FORMAT_VERSION.
 """
@@ -26,6 +26,7 @@ _CURE = (
 
 Column = tuple[str, str]  # Its type and its default, in SQL.
 _TEXT, _REAL, _OPTIONAL = ("TEXT NOT NULL", "''"), ("REAL NOT NULL", "0.0"), ("REAL", "NULL")
+_BYTES = ("BLOB NOT NULL", "x''")  # Only the estimator reads these: see `coralq_predictor.restorable`.
 _TYPES = {str: _TEXT, float: _REAL, int: ("INTEGER NOT NULL", "0")}
 _JOB = {name: _TYPES[kind] for name, kind in Job.__annotations__.items()}
 # What became of a job in CoralQ's hands. NULL is unknown, or not given.
@@ -42,7 +43,8 @@ OUTCOME = {
 }
 TABLES: dict[str, dict[str, Column]] = {
     "ended": {"end_s": _REAL, "runtime_s": _REAL, "state": _TEXT, **OUTCOME, **_JOB},
-    "active": {"heard_s": _REAL, **OUTCOME, **_JOB},
+    "active": {"heard_s": _REAL, **OUTCOME, "receipt": _BYTES, **_JOB},
+    "users": {"user": _TEXT, "track_record": _BYTES},
     "scores": {
         "id": ("INTEGER", "NULL"),
         **dict.fromkeys(("estimate_s", "request_s", "runtime_s"), _REAL),

@@ -1,5 +1,6 @@
 """`coralq status`."""
 
+from coralq_cli.model_records import print_records, record_fields
 from coralq_cli.options import Json, Server
 from coralq_cli.output import duration, print_json, say
 
@@ -19,7 +20,9 @@ def status(server: Server = None, as_json: Json = False) -> None:
             field.name: getattr(now, field.name) if field.name in given or not field.has_presence else None
             for field in now.DESCRIPTOR.fields
         }
-        print_json(fields | {"problems": list(now.problems)})
+        print_json(
+            fields | {"problems": list(now.problems), "models": [record_fields(each) for each in now.models]}
+        )
         return
     served_s = now.model_uptime_s if now.HasField("model_uptime_s") else now.uptime_s
     say(f"CoralQ {now.version} has run at {client.address} for {duration(now.uptime_s)}.")
@@ -43,5 +46,9 @@ def status(server: Server = None, as_json: Json = False) -> None:
         )
     else:
         say("No job that this model estimated has finished yet.")
+    if now.learning:
+        say(f"Learning: {now.learning}.")
+    if len(now.models) > 1:
+        print_records(now.models)
     for problem in now.problems:
         say(f"PROBLEM: {problem}")

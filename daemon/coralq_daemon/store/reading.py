@@ -29,7 +29,8 @@ class Reader:
         details = sorted(columns_in(connection, "ended").intersection(Job._fields[BASICS:]))
         any_detail = " OR ".join(f"{name} != {TABLES['ended'][name][1]}" for name in details) or "false"
         self._basic_columns = ", ".join([any_detail, *Job._fields[:BASICS], *Ended._fields[1:]])
-        self._active_columns = selection(connection, "active", [*Job._fields, "heard_s", *OUTCOME])
+        self._active_columns = selection(connection, "active", [*Job._fields, "heard_s", *OUTCOME, "receipt"])
+        self._has_users = bool(columns_in(connection, "users"))
         self._score_columns = selection(connection, "scores", Score._fields)
 
     def note(self, key: str) -> Any:
@@ -39,6 +40,14 @@ class Reader:
     def scores(self) -> list[Score]:
         rows = self._rows_unless_damaged(f"SELECT {self._score_columns} FROM scores ORDER BY id")
         return [Score(*row) for row in rows]
+
+    def track_records(self, users: Sequence[str]) -> dict[str, bytes]:
+        records: dict[str, bytes] = {}
+        for among, names in _among(users if self._has_users else (), "user"):
+            records.update(
+                self._rows_unless_damaged(f"SELECT user, track_record FROM users WHERE {among}", *names)
+            )
+        return records
 
     def active_among(self, job_ids: Sequence[str]) -> list[Active]:
         return [active for among, ids in _among(job_ids) for active in self._active(among, *ids)]
@@ -62,6 +71,16 @@ class Reader:
     def count_ended(self, chosen: Selection) -> int:
         condition, values = _condition(chosen, "end_s")
         return int(self._rows(f"SELECT count(*) FROM ended WHERE {condition}", *values)[0][0])
+
+    def ended_since(self, time_s: float, before_s: float, most: int) -> int:
+        """How many jobs that ran have ended in between, up to `most`."""
+        jobs = "SELECT 1 FROM ended WHERE end_s > ? AND end_s < ? AND runtime_s > 0 LIMIT ?"
+        return sum(
+            count
+            for (count,) in self._rows_unless_damaged(
+                f"SELECT count(*) FROM ({jobs})", time_s, before_s, most
+            )
+        )
 
     def dated_from(self, time_s: float) -> list[tuple[str, int, float]]:
         """The users with jobs dated at `time_s` or later, each with their number and the earliest date."""
@@ -151,10 +170,15 @@ class HistoryReader(Reader):
         except sqlite3.Error as error:
             self.health.found(DamagedStoreError(self.path, error))
 
-    def active_of(self, user: str, most: int = -1) -> list[Active]:
-        """The user's active jobs in order of submission, or the `most` latest of them."""
-        query = f"user = ? AND {_ACTIVE_TIME} < ? ORDER BY submit_s DESC, job_id DESC LIMIT ?"
-        return self._active(query, user, self.future_s, most)[::-1]
+    def active_of(self, user: str, most: int) -> list[Active]:
+        """The `most` of the user's waiting jobs that came last, and of the running ones that started last."""
+        return [
+            active
+            for kind in ("start_s IS NULL ORDER BY submit_s DESC", "start_s >= 0 ORDER BY start_s DESC")
+            for active in self._active(
+                f"user = ? AND {_ACTIVE_TIME} < ? AND {kind} LIMIT ?", user, self.future_s, most
+            )[::-1]
+        ]
 
     def _rows(self, query: str, *parameters: object) -> list[Any]:
         try:
@@ -175,8 +199,8 @@ def _condition(chosen: Selection, time_column: str) -> tuple[str, list[object]]:
     return f"{condition} AND user = ?", [chosen.since_s, chosen.before_s, chosen.user]
 
 
-def _among(job_ids: Sequence[str]) -> Iterator[tuple[str, Sequence[str]]]:
+def _among(job_ids: Sequence[str], column: str = "job_id") -> Iterator[tuple[str, Sequence[str]]]:
     """Conditions that select these ids, each with its parameters, of which SQLite takes only so many."""
     for first in range(0, len(job_ids), _IDS_PER_QUERY):
         ids = job_ids[first : first + _IDS_PER_QUERY]
-        yield f"job_id IN ({', '.join('?' * len(ids))})", ids
+        yield f"{column} IN ({', '.join('?' * len(ids))})", ids

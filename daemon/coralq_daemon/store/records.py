@@ -1,6 +1,6 @@
 """What goes into the store, and what comes out of it."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
@@ -38,6 +38,7 @@ class Active:
     first_site_factor: int | None = None
     rank_s: float | None = None
     factor_changed_s: float | None = None
+    receipt: bytes = b""  # This one does not.
 
 
 class Applied(NamedTuple):
@@ -82,4 +83,6 @@ class Changes:
     expired: Sequence[Ended] = ()
     applied: Sequence[Applied] = ()
     scores: Sequence[Score] = ()
+    track_records: Mapping[str, bytes] = field(default_factory=dict)  # By user.
+    left_users: Collection[str] = ()  # Their track records go, if no job of theirs is left.
     notes: Mapping[str, Any] = field(default_factory=dict)

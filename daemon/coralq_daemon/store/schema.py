@@ -5,11 +5,11 @@ import sqlite3
 from coralq_workloads.store_format import APPLICATION_ID, FORMAT_VERSION, TABLES, columns_in
 
 # `ended` is laid out by user, so that a user's history is a few neighbouring pages.
-KEYS = {"ended": "user, end_s, job_id", "active": "job_id", "scores": "id", "notes": "key"}
+KEYS = {"ended": "user, end_s, job_id", "active": "job_id", "users": "user", "scores": "id", "notes": "key"}
 INDEXES = {
     "ended_by_id": ("ended", "job_id"),
     "ended_by_time": ("ended", "end_s"),
-    "active_by_submission": ("active", "user, submit_s"),
+    "active_by_time": ("active", "user, start_s, submit_s"),
 }
 
 

@@ -26,10 +26,14 @@ def _job_insertions(table: str, others: Sequence[str]) -> tuple[str, str]:
     return _insertion(table, [*Job._fields[:BASICS], *others]), _insertion(table, [*Job._fields, *others])
 
 
-_ADD_ACTIVE = _job_insertions("active", ["heard_s", *OUTCOME])
+_ADD_ACTIVE = _job_insertions("active", ["heard_s", *OUTCOME, "receipt"])
 _ADD_ENDED = _job_insertions("ended", Ended._fields[1:])
 _ADD_CLOSED = _job_insertions("ended", [*Ended._fields[1:], *OUTCOME])
 _ADD_SCORE = _insertion("scores", Score._fields)
+_DROP_USER = """
+    DELETE FROM users WHERE user = ?1
+    AND NOT EXISTS (SELECT 1 FROM ended WHERE user = ?1) AND NOT EXISTS (SELECT 1 FROM active WHERE user = ?1)
+"""
 _APPLY = """
     UPDATE {} SET site_factor = coalesce(?3, site_factor), soft_limit_s = coalesce(?4, soft_limit_s),
         rank_s = coalesce(?5, rank_s),
@@ -88,7 +92,7 @@ class Store(Reader):
         self._checker.interrupt()
 
     def _write(self, changes: Changes) -> tuple[Counts, dict[str, str]]:
-        active = [(a.job, a.heard_s, *_outcome(a)) for a in changes.active.values() if a]
+        active = [(a.job, a.heard_s, *_outcome(a), a.receipt) for a in changes.active.values() if a]
         removed = self._many("DELETE FROM active WHERE job_id = ?", [[job_id] for job_id in changes.active])
         self._add_jobs(_ADD_ACTIVE, active)
         self._add_jobs(_ADD_ENDED, changes.ended)
@@ -97,6 +101,8 @@ class Store(Reader):
             "DELETE FROM ended WHERE user = ? AND end_s = ? AND job_id = ?",
             [(job.user, end_s, job.job_id) for job, end_s, *_ in changes.expired],
         )
+        self._many("REPLACE INTO users VALUES (?, ?)", list(changes.track_records.items()))
+        self._many(_DROP_USER, [[user] for user in changes.left_users])
         if changes.applied:
             for table in ("active", "ended"):
                 self._many(_APPLY.format(table), changes.applied)

@@ -362,6 +362,48 @@ class EstimateBatchResponse(_message.Message):
 Global___EstimateBatchResponse: _TypeAlias = EstimateBatchResponse  # noqa: Y015
 
 @_typing.final
+class ReviseRequest(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    REVISIONS_FIELD_NUMBER: _builtins.int
+    @_builtins.property
+    def revisions(self) -> _containers.RepeatedCompositeFieldContainer[Global___Revision]: ...
+    def __init__(
+        self,
+        *,
+        revisions: _abc.Iterable[Global___Revision] | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["revisions", b"revisions"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___ReviseRequest: _TypeAlias = ReviseRequest  # noqa: Y015
+
+@_typing.final
+class ReviseResponse(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    ESTIMATES_FIELD_NUMBER: _builtins.int
+    @_builtins.property
+    def estimates(self) -> _containers.RepeatedCompositeFieldContainer[Global___RuntimeEstimate]:
+        """In the order of the revisions."""
+
+    def __init__(
+        self,
+        *,
+        estimates: _abc.Iterable[Global___RuntimeEstimate] | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["estimates", b"estimates"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___ReviseResponse: _TypeAlias = ReviseResponse  # noqa: Y015
+
+@_typing.final
 class ReportRequest(_message.Message):
     DESCRIPTOR: _descriptor.Descriptor
 
@@ -507,6 +549,8 @@ class StatusResponse(_message.Message):
     FOLLOWED_AGO_S_FIELD_NUMBER: _builtins.int
     MODEL_UPTIME_S_FIELD_NUMBER: _builtins.int
     FUTURE_JOBS_FIELD_NUMBER: _builtins.int
+    LEARNING_FIELD_NUMBER: _builtins.int
+    MODELS_FIELD_NUMBER: _builtins.int
     STARTED_JOBS_FIELD_NUMBER: _builtins.int
     MEAN_WAIT_S_FIELD_NUMBER: _builtins.int
     MEDIAN_WAIT_S_FIELD_NUMBER: _builtins.int
@@ -544,6 +588,8 @@ class StatusResponse(_message.Message):
     """For how long this run of the daemon has served this model."""
     future_jobs: _builtins.int
     """Stored jobs that are set aside because they are dated more than a day after the daemon's clock."""
+    learning: _builtins.str
+    """"waiting for more jobs", "refitting", "reviewing the serving model", or "off: " and the reason."""
     started_jobs: _builtins.int
     """The jobs that started in the last 24 hours, or the latest 10,000 of them. The four figures below are over
     these. A wait runs from submission, so it includes time spent held or waiting for another job.
@@ -555,6 +601,10 @@ class StatusResponse(_message.Message):
     @_builtins.property
     def problems(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
         """What is wrong now. A healthy daemon has none."""
+
+    @_builtins.property
+    def models(self) -> _containers.RepeatedCompositeFieldContainer[Global___ModelRecord]:
+        """The serving model, and then the latest others, newest first."""
 
     def __init__(
         self,
@@ -578,6 +628,8 @@ class StatusResponse(_message.Message):
         followed_ago_s: _builtins.float | None = ...,
         model_uptime_s: _builtins.float | None = ...,
         future_jobs: _builtins.int = ...,
+        learning: _builtins.str = ...,
+        models: _abc.Iterable[Global___ModelRecord] | None = ...,
         started_jobs: _builtins.int = ...,
         mean_wait_s: _builtins.float | None = ...,
         median_wait_s: _builtins.float | None = ...,
@@ -586,7 +638,7 @@ class StatusResponse(_message.Message):
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["_followed_ago_s", b"_followed_ago_s", "_mae_s", b"_mae_s", "_max_wait_s", b"_max_wait_s", "_mean_wait_s", b"_mean_wait_s", "_median_wait_s", b"_median_wait_s", "_model_uptime_s", b"_model_uptime_s", "_p99_wait_s", b"_p99_wait_s", "_request_mae_s", b"_request_mae_s", "_underestimated_share", b"_underestimated_share", "followed_ago_s", b"followed_ago_s", "mae_s", b"mae_s", "max_wait_s", b"max_wait_s", "mean_wait_s", b"mean_wait_s", "median_wait_s", b"median_wait_s", "model_uptime_s", b"model_uptime_s", "p99_wait_s", b"p99_wait_s", "request_mae_s", b"request_mae_s", "underestimated_share", b"underestimated_share"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_followed_ago_s", b"_followed_ago_s", "_mae_s", b"_mae_s", "_max_wait_s", b"_max_wait_s", "_mean_wait_s", b"_mean_wait_s", "_median_wait_s", b"_median_wait_s", "_model_uptime_s", b"_model_uptime_s", "_p99_wait_s", b"_p99_wait_s", "_request_mae_s", b"_request_mae_s", "_underestimated_share", b"_underestimated_share", "active_jobs", b"active_jobs", "configured_mode", b"configured_mode", "durable", b"durable", "finished_jobs", b"finished_jobs", "followed_ago_s", b"followed_ago_s", "future_jobs", b"future_jobs", "mae_s", b"mae_s", "max_wait_s", b"max_wait_s", "mean_wait_s", b"mean_wait_s", "median_wait_s", b"median_wait_s", "mode", b"mode", "model_id", b"model_id", "model_uptime_s", b"model_uptime_s", "open_replays", b"open_replays", "p99_wait_s", b"p99_wait_s", "problems", b"problems", "quantile", b"quantile", "request_mae_s", b"request_mae_s", "scheduler", b"scheduler", "scored_jobs", b"scored_jobs", "started_jobs", b"started_jobs", "underestimated_share", b"underestimated_share", "uptime_s", b"uptime_s", "version", b"version"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_followed_ago_s", b"_followed_ago_s", "_mae_s", b"_mae_s", "_max_wait_s", b"_max_wait_s", "_mean_wait_s", b"_mean_wait_s", "_median_wait_s", b"_median_wait_s", "_model_uptime_s", b"_model_uptime_s", "_p99_wait_s", b"_p99_wait_s", "_request_mae_s", b"_request_mae_s", "_underestimated_share", b"_underestimated_share", "active_jobs", b"active_jobs", "configured_mode", b"configured_mode", "durable", b"durable", "finished_jobs", b"finished_jobs", "followed_ago_s", b"followed_ago_s", "future_jobs", b"future_jobs", "learning", b"learning", "mae_s", b"mae_s", "max_wait_s", b"max_wait_s", "mean_wait_s", b"mean_wait_s", "median_wait_s", b"median_wait_s", "mode", b"mode", "model_id", b"model_id", "model_uptime_s", b"model_uptime_s", "models", b"models", "open_replays", b"open_replays", "p99_wait_s", b"p99_wait_s", "problems", b"problems", "quantile", b"quantile", "request_mae_s", b"request_mae_s", "scheduler", b"scheduler", "scored_jobs", b"scored_jobs", "started_jobs", b"started_jobs", "underestimated_share", b"underestimated_share", "uptime_s", b"uptime_s", "version", b"version"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__followed_ago_s: _TypeAlias = _typing.Literal["followed_ago_s"]  # noqa: Y015
     _WhichOneofArgType__followed_ago_s: _TypeAlias = _typing.Literal["_followed_ago_s", b"_followed_ago_s"]  # noqa: Y015
@@ -626,6 +678,122 @@ class StatusResponse(_message.Message):
     def WhichOneof(self, oneof_group: _WhichOneofArgType__underestimated_share) -> _WhichOneofReturnType__underestimated_share | None: ...
 
 Global___StatusResponse: _TypeAlias = StatusResponse  # noqa: Y015
+
+@_typing.final
+class ModelRecord(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    @_typing.final
+    class Trial(_message.Message):
+        """Two models on the same jobs, from which neither had learned. Bursts are thinned, and neither leans on a rule."""
+
+        DESCRIPTOR: _descriptor.Descriptor
+
+        JOBS_FIELD_NUMBER: _builtins.int
+        MAE_S_FIELD_NUMBER: _builtins.int
+        RIVAL_MAE_S_FIELD_NUMBER: _builtins.int
+        jobs: _builtins.int
+        mae_s: _builtins.float
+        rival_mae_s: _builtins.float
+        def __init__(
+            self,
+            *,
+            jobs: _builtins.int = ...,
+            mae_s: _builtins.float = ...,
+            rival_mae_s: _builtins.float = ...,
+        ) -> None: ...
+        _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+        def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+        _ClearFieldArgType: _TypeAlias = _typing.Literal["jobs", b"jobs", "mae_s", b"mae_s", "rival_mae_s", b"rival_mae_s"]  # noqa: Y015
+        def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+        def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+    MODEL_ID_FIELD_NUMBER: _builtins.int
+    REFITTED_FIELD_NUMBER: _builtins.int
+    FATE_FIELD_NUMBER: _builtins.int
+    TIME_S_FIELD_NUMBER: _builtins.int
+    TRIAL_FIELD_NUMBER: _builtins.int
+    CHECK_FIELD_NUMBER: _builtins.int
+    SCORED_JOBS_FIELD_NUMBER: _builtins.int
+    MAE_S_FIELD_NUMBER: _builtins.int
+    REQUEST_MAE_S_FIELD_NUMBER: _builtins.int
+    model_id: _builtins.str
+    """Empty for a rejected refit, which is not kept."""
+    refitted: _builtins.bool
+    """Whether the daemon made it. Otherwise it was shipped, configured or loaded."""
+    fate: _builtins.str
+    """"serving", "replaced", "rolled back" or "rejected"."""
+    time_s: _builtins.float
+    """When it met that fate."""
+    scored_jobs: _builtins.int
+    """Its own estimates, as in StatusResponse, now or when it stopped serving."""
+    mae_s: _builtins.float
+    request_mae_s: _builtins.float
+    @_builtins.property
+    def trial(self) -> Global___ModelRecord.Trial:
+        """As a candidate, against the model that served then."""
+
+    @_builtins.property
+    def check(self) -> Global___ModelRecord.Trial:
+        """On the jobs since it began to serve, against the model that it replaced."""
+
+    def __init__(
+        self,
+        *,
+        model_id: _builtins.str = ...,
+        refitted: _builtins.bool = ...,
+        fate: _builtins.str = ...,
+        time_s: _builtins.float = ...,
+        trial: Global___ModelRecord.Trial | None = ...,
+        check: Global___ModelRecord.Trial | None = ...,
+        scored_jobs: _builtins.int = ...,
+        mae_s: _builtins.float | None = ...,
+        request_mae_s: _builtins.float | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_mae_s", b"_mae_s", "_request_mae_s", b"_request_mae_s", "check", b"check", "mae_s", b"mae_s", "request_mae_s", b"request_mae_s", "trial", b"trial"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_mae_s", b"_mae_s", "_request_mae_s", b"_request_mae_s", "check", b"check", "fate", b"fate", "mae_s", b"mae_s", "model_id", b"model_id", "refitted", b"refitted", "request_mae_s", b"request_mae_s", "scored_jobs", b"scored_jobs", "time_s", b"time_s", "trial", b"trial"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    _WhichOneofReturnType__mae_s: _TypeAlias = _typing.Literal["mae_s"]  # noqa: Y015
+    _WhichOneofArgType__mae_s: _TypeAlias = _typing.Literal["_mae_s", b"_mae_s"]  # noqa: Y015
+    _WhichOneofReturnType__request_mae_s: _TypeAlias = _typing.Literal["request_mae_s"]  # noqa: Y015
+    _WhichOneofArgType__request_mae_s: _TypeAlias = _typing.Literal["_request_mae_s", b"_request_mae_s"]  # noqa: Y015
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__mae_s) -> _WhichOneofReturnType__mae_s | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__request_mae_s) -> _WhichOneofReturnType__request_mae_s | None: ...
+
+Global___ModelRecord: _TypeAlias = ModelRecord  # noqa: Y015
+
+@_typing.final
+class RefitRequest(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    def __init__(
+        self,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___RefitRequest: _TypeAlias = RefitRequest  # noqa: Y015
+
+@_typing.final
+class RefitResponse(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    def __init__(
+        self,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___RefitResponse: _TypeAlias = RefitResponse  # noqa: Y015
 
 @_typing.final
 class LoadModelRequest(_message.Message):

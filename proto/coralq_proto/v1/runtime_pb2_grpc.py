@@ -44,6 +44,11 @@ class RuntimeServiceStub:
                 request_serializer=coralq__proto_dot_v1_dot_runtime__pb2.EstimateBatchRequest.SerializeToString,
                 response_deserializer=coralq__proto_dot_v1_dot_runtime__pb2.EstimateBatchResponse.FromString,
                 _registered_method=True)
+        self.Revise = channel.unary_unary(
+                '/coralq.v1.RuntimeService/Revise',
+                request_serializer=coralq__proto_dot_v1_dot_runtime__pb2.ReviseRequest.SerializeToString,
+                response_deserializer=coralq__proto_dot_v1_dot_runtime__pb2.ReviseResponse.FromString,
+                _registered_method=True)
         self.Report = channel.unary_unary(
                 '/coralq.v1.RuntimeService/Report',
                 request_serializer=coralq__proto_dot_v1_dot_runtime__pb2.ReportRequest.SerializeToString,
@@ -63,6 +68,11 @@ class RuntimeServiceStub:
                 '/coralq.v1.RuntimeService/LoadModel',
                 request_serializer=coralq__proto_dot_v1_dot_runtime__pb2.LoadModelRequest.SerializeToString,
                 response_deserializer=coralq__proto_dot_v1_dot_runtime__pb2.LoadModelResponse.FromString,
+                _registered_method=True)
+        self.Refit = channel.unary_unary(
+                '/coralq.v1.RuntimeService/Refit',
+                request_serializer=coralq__proto_dot_v1_dot_runtime__pb2.RefitRequest.SerializeToString,
+                response_deserializer=coralq__proto_dot_v1_dot_runtime__pb2.RefitResponse.FromString,
                 _registered_method=True)
         self.Pause = channel.unary_unary(
                 '/coralq.v1.RuntimeService/Pause',
@@ -88,6 +98,13 @@ class RuntimeServiceServicer:
 
     def EstimateBatch(self, request, context):
         """Estimates several jobs. None of them affects another's answer.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def Revise(self, request, context):
+        """Estimates jobs that wait or run, as of now. Asking records nothing.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
@@ -122,6 +139,14 @@ class RuntimeServiceServicer:
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
+    def Refit(self, request, context):
+        """Begins a refit of the model on the store, and returns at once. Status shows what became of it. For
+        trusted callers.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
     def Pause(self, request, context):
         """Stops changing jobs until the daemon restarts. It goes on learning and estimating. For trusted callers.
         """
@@ -150,6 +175,11 @@ def add_RuntimeServiceServicer_to_server(servicer, server):
                     request_deserializer=coralq__proto_dot_v1_dot_runtime__pb2.EstimateBatchRequest.FromString,
                     response_serializer=coralq__proto_dot_v1_dot_runtime__pb2.EstimateBatchResponse.SerializeToString,
             ),
+            'Revise': grpc.unary_unary_rpc_method_handler(
+                    servicer.Revise,
+                    request_deserializer=coralq__proto_dot_v1_dot_runtime__pb2.ReviseRequest.FromString,
+                    response_serializer=coralq__proto_dot_v1_dot_runtime__pb2.ReviseResponse.SerializeToString,
+            ),
             'Report': grpc.unary_unary_rpc_method_handler(
                     servicer.Report,
                     request_deserializer=coralq__proto_dot_v1_dot_runtime__pb2.ReportRequest.FromString,
@@ -169,6 +199,11 @@ def add_RuntimeServiceServicer_to_server(servicer, server):
                     servicer.LoadModel,
                     request_deserializer=coralq__proto_dot_v1_dot_runtime__pb2.LoadModelRequest.FromString,
                     response_serializer=coralq__proto_dot_v1_dot_runtime__pb2.LoadModelResponse.SerializeToString,
+            ),
+            'Refit': grpc.unary_unary_rpc_method_handler(
+                    servicer.Refit,
+                    request_deserializer=coralq__proto_dot_v1_dot_runtime__pb2.RefitRequest.FromString,
+                    response_serializer=coralq__proto_dot_v1_dot_runtime__pb2.RefitResponse.SerializeToString,
             ),
             'Pause': grpc.unary_unary_rpc_method_handler(
                     servicer.Pause,
@@ -235,6 +270,33 @@ class RuntimeService:
             '/coralq.v1.RuntimeService/EstimateBatch',
             coralq__proto_dot_v1_dot_runtime__pb2.EstimateBatchRequest.SerializeToString,
             coralq__proto_dot_v1_dot_runtime__pb2.EstimateBatchResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def Revise(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/coralq.v1.RuntimeService/Revise',
+            coralq__proto_dot_v1_dot_runtime__pb2.ReviseRequest.SerializeToString,
+            coralq__proto_dot_v1_dot_runtime__pb2.ReviseResponse.FromString,
             options,
             channel_credentials,
             insecure,
@@ -343,6 +405,33 @@ class RuntimeService:
             '/coralq.v1.RuntimeService/LoadModel',
             coralq__proto_dot_v1_dot_runtime__pb2.LoadModelRequest.SerializeToString,
             coralq__proto_dot_v1_dot_runtime__pb2.LoadModelResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def Refit(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/coralq.v1.RuntimeService/Refit',
+            coralq__proto_dot_v1_dot_runtime__pb2.RefitRequest.SerializeToString,
+            coralq__proto_dot_v1_dot_runtime__pb2.RefitResponse.FromString,
             options,
             channel_credentials,
             insecure,

@@ -37,6 +37,8 @@ class RuntimeServiceStub:
     """Estimates one job from the site's history. Asking records nothing."""
     EstimateBatch: _grpc.UnaryUnaryMultiCallable[_runtime_pb2.EstimateBatchRequest, _runtime_pb2.EstimateBatchResponse]
     """Estimates several jobs. None of them affects another's answer."""
+    Revise: _grpc.UnaryUnaryMultiCallable[_runtime_pb2.ReviseRequest, _runtime_pb2.ReviseResponse]
+    """Estimates jobs that wait or run, as of now. Asking records nothing."""
     Report: _grpc.UnaryUnaryMultiCallable[_runtime_pb2.ReportRequest, _runtime_pb2.ReportResponse]
     """Adds submissions, starts and ends to the site's history, and returns once they are on the disk. Events
     may be repeated, and may come in any order. For trusted callers.
@@ -48,6 +50,10 @@ class RuntimeServiceStub:
     Status: _grpc.UnaryUnaryMultiCallable[_runtime_pb2.StatusRequest, _runtime_pb2.StatusResponse]
     LoadModel: _grpc.UnaryUnaryMultiCallable[_runtime_pb2.LoadModelRequest, _runtime_pb2.LoadModelResponse]
     """Serves another model from now on. If it does not load, the old one stays. For trusted callers."""
+    Refit: _grpc.UnaryUnaryMultiCallable[_runtime_pb2.RefitRequest, _runtime_pb2.RefitResponse]
+    """Begins a refit of the model on the store, and returns at once. Status shows what became of it. For
+    trusted callers.
+    """
     Pause: _grpc.UnaryUnaryMultiCallable[_runtime_pb2.PauseRequest, _runtime_pb2.PauseResponse]
     """Stops changing jobs until the daemon restarts. It goes on learning and estimating. For trusted callers."""
     RemoveJobs: _grpc.UnaryUnaryMultiCallable[_runtime_pb2.RemoveJobsRequest, _runtime_pb2.RemoveJobsResponse]
@@ -62,6 +68,8 @@ class RuntimeServiceAsyncStub(RuntimeServiceStub):
     """Estimates one job from the site's history. Asking records nothing."""
     EstimateBatch: _aio.UnaryUnaryMultiCallable[_runtime_pb2.EstimateBatchRequest, _runtime_pb2.EstimateBatchResponse]  # type: ignore[assignment]
     """Estimates several jobs. None of them affects another's answer."""
+    Revise: _aio.UnaryUnaryMultiCallable[_runtime_pb2.ReviseRequest, _runtime_pb2.ReviseResponse]  # type: ignore[assignment]
+    """Estimates jobs that wait or run, as of now. Asking records nothing."""
     Report: _aio.UnaryUnaryMultiCallable[_runtime_pb2.ReportRequest, _runtime_pb2.ReportResponse]  # type: ignore[assignment]
     """Adds submissions, starts and ends to the site's history, and returns once they are on the disk. Events
     may be repeated, and may come in any order. For trusted callers.
@@ -73,6 +81,10 @@ class RuntimeServiceAsyncStub(RuntimeServiceStub):
     Status: _aio.UnaryUnaryMultiCallable[_runtime_pb2.StatusRequest, _runtime_pb2.StatusResponse]  # type: ignore[assignment]
     LoadModel: _aio.UnaryUnaryMultiCallable[_runtime_pb2.LoadModelRequest, _runtime_pb2.LoadModelResponse]  # type: ignore[assignment]
     """Serves another model from now on. If it does not load, the old one stays. For trusted callers."""
+    Refit: _aio.UnaryUnaryMultiCallable[_runtime_pb2.RefitRequest, _runtime_pb2.RefitResponse]  # type: ignore[assignment]
+    """Begins a refit of the model on the store, and returns at once. Status shows what became of it. For
+    trusted callers.
+    """
     Pause: _aio.UnaryUnaryMultiCallable[_runtime_pb2.PauseRequest, _runtime_pb2.PauseResponse]  # type: ignore[assignment]
     """Stops changing jobs until the daemon restarts. It goes on learning and estimating. For trusted callers."""
     RemoveJobs: _aio.UnaryUnaryMultiCallable[_runtime_pb2.RemoveJobsRequest, _runtime_pb2.RemoveJobsResponse]  # type: ignore[assignment]
@@ -96,6 +108,14 @@ class RuntimeServiceServicer(metaclass=_abc_1.ABCMeta):
         context: _ServicerContext,
     ) -> _typing.Union[_runtime_pb2.EstimateBatchResponse, _abc.Awaitable[_runtime_pb2.EstimateBatchResponse]]:
         """Estimates several jobs. None of them affects another's answer."""
+
+    @_abc_1.abstractmethod
+    def Revise(
+        self,
+        request: _runtime_pb2.ReviseRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_runtime_pb2.ReviseResponse, _abc.Awaitable[_runtime_pb2.ReviseResponse]]:
+        """Estimates jobs that wait or run, as of now. Asking records nothing."""
 
     @_abc_1.abstractmethod
     def Report(
@@ -131,6 +151,16 @@ class RuntimeServiceServicer(metaclass=_abc_1.ABCMeta):
         context: _ServicerContext,
     ) -> _typing.Union[_runtime_pb2.LoadModelResponse, _abc.Awaitable[_runtime_pb2.LoadModelResponse]]:
         """Serves another model from now on. If it does not load, the old one stays. For trusted callers."""
+
+    @_abc_1.abstractmethod
+    def Refit(
+        self,
+        request: _runtime_pb2.RefitRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_runtime_pb2.RefitResponse, _abc.Awaitable[_runtime_pb2.RefitResponse]]:
+        """Begins a refit of the model on the store, and returns at once. Status shows what became of it. For
+        trusted callers.
+        """
 
     @_abc_1.abstractmethod
     def Pause(

@@ -5,6 +5,7 @@ import sqlite3
 import tempfile
 import time
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -14,6 +15,7 @@ import pyarrow.compute as pc
 
 from coralq_common.errors import CoralQError, option
 from coralq_workloads.estimator import Job
+from coralq_workloads.readers.merge import merge
 from coralq_workloads.readers.options import Options
 from coralq_workloads.readers.parsed import ParsedLog, records
 from coralq_workloads.readers.sources import Stream
@@ -27,6 +29,7 @@ from coralq_workloads.store_format import (
     selection,
     snapshot,
 )
+from coralq_workloads.table import Workload
 
 _MAGIC = b"SQLite format 3\0"
 _ROWS_PER_BATCH = 20_000
@@ -67,13 +70,24 @@ def read_store_stream(stream: Stream, options: Options) -> ParsedLog:
             raise CoralQError(str(error).replace(str(copy.resolve()), stream.name)) from error
 
 
-def read_store(path: str | Path, options: Options, name: str | None = None) -> ParsedLog:
+def read_latest(path: Path, most: int) -> Workload:
+    """The `most` jobs that ended last, and the running ones. Its memory does not grow with the store."""
+    ran = f"WHERE runtime_s > 0 ORDER BY end_s DESC LIMIT {most:d}"
+    jobs, epoch_s, _ = merge([read_store(path, Options(), clauses=(ran, "WHERE start_s IS NOT NULL"))])
+    return replace(Workload.from_table(jobs, name=str(path)), epoch_s=epoch_s)
+
+
+def read_store(
+    path: str | Path, options: Options, name: str | None = None, clauses: Sequence[str] = ("", "")
+) -> ParsedLog:
     log = ParsedLog(name or str(path), "store", size=options.size or "cpus")
     if log.size not in _SIZE_COLUMNS:
         raise CoralQError(f"{log.name}: a store does not keep allocations, so leave out {option('size')}.")
     with snapshot(Path(path)) as connection:
-        ended = _table(connection, "ended", [*Job._fields, "start_s", "end_s", "runtime_s", "state"], path)
-        active = _table(connection, "active", [*Job._fields, "start_s"], path)
+        ended = _table(
+            connection, "ended", [*Job._fields, "start_s", "end_s", "runtime_s", "state"], path, clauses[0]
+        )
+        active = _table(connection, "active", [*Job._fields, "start_s"], path, clauses[1])
     if not len(ended):
         raise CoralQError(f"{log.name}: this store has no finished job yet.")
     active = active.append_column("state", pa.repeat(pa.scalar("unfinished", pa.large_string()), len(active)))
@@ -110,12 +124,14 @@ def read_outcomes(path: str | Path) -> pd.DataFrame:
     return outcomes.assign(start_s=np.where(outcomes["runtime_s"] > 0, _start_s(jobs), np.nan))
 
 
-def _table(connection: sqlite3.Connection, table: str, names: Sequence[str], path: str | Path) -> pa.Table:
+def _table(
+    connection: sqlite3.Connection, table: str, names: Sequence[str], path: str | Path, clause: str = ""
+) -> pa.Table:
     is_text = (TABLES[table][name][0].startswith("TEXT") for name in names)
     schema = pa.schema(
         zip(names, (pa.large_string() if text else pa.float64() for text in is_text), strict=True)
     )
-    cursor = connection.execute(f"SELECT {selection(connection, table, names)} FROM {table}")
+    cursor = connection.execute(f"SELECT {selection(connection, table, names)} FROM {table} {clause}")
     batches = []
     while rows := cursor.fetchmany(_ROWS_PER_BATCH):
         try:
