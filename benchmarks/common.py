@@ -5,6 +5,7 @@ import subprocess
 import sys
 import time
 from collections.abc import Callable
+from dataclasses import replace
 from pathlib import Path
 
 import coralq_workloads
@@ -17,9 +18,15 @@ LOGS = {
     "HPC2N": "swf/HPC2N-2002-2.2-cln.swf.gz",
     "LANL-CM5": "swf/LANL-CM5-1994-4.1-cln.swf.gz",
     "Mira": "tables/mira-2018.csv.gz",
+    "Lonestar6": "modern/lonestar6-a100.tsv.gz",
+    "Theta": "modern/theta-2023.csv.gz",
     "CEA-Curie": "swf/CEA-Curie-2011-2.1-cln.swf.gz",
 }
-SIX = tuple(LOGS)[:6]
+SIX, EIGHT = tuple(LOGS)[:6], tuple(LOGS)[:8]
+_CREDITS = {  # Of the logs whose files name nobody.
+    "Lonestar6": "Texas Advanced Computing Center, through the Mirage project (zhaozhang/Mirage, CC BY 4.0)",
+    "Theta": "Argonne Leadership Computing Facility, as processed by the Lumos project (DIR-LAB/lumos)",
+}
 
 
 def log_path(name: str) -> Path:
@@ -30,7 +37,8 @@ def log_path(name: str) -> Path:
 
 
 def load(name: str) -> "coralq_workloads.Workload":
-    return coralq_workloads.read_log(log_path(name))
+    log = coralq_workloads.read_log(log_path(name), size="nodes" if name == "Lonestar6" else None)
+    return replace(log, credit=_CREDITS.get(name, log.credit))
 
 
 def cpu_seconds(work: Callable[[], object], repeats: int = 3) -> float:

@@ -23,6 +23,7 @@ SCRIPTS = (
     "daemon_calls.py",
     "daemon_history.py",
     "store_upkeep.py",
+    "array_costs.py",
     "hook_sbatch.py",
     "controller_load.py",
     "testbed.py built-in",
@@ -37,6 +38,9 @@ SCRIPTS = (
     "slurm_fidelity.py",
     "slurm_inference.py",
     "unseen_sites.py",
+    "first_days.py",
+    "workflows.py",
+    "array_estimates.py",
 )
 _TABLE = re.compile(r"^(\|.*\|)\n\|[-| ]+\|\n(?:\|.*\|\n)*", re.MULTILINE)
 
