@@ -1,6 +1,8 @@
 """Prometheus metrics. docs/daemon.md explains each one."""
 
+import logging
 import ssl
+import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
@@ -9,6 +11,7 @@ from prometheus_client.metrics_core import GaugeMetricFamily, Metric
 from prometheus_client.registry import Collector
 
 from coralq_common.errors import CoralQError
+from coralq_daemon.logs import log
 from coralq_daemon.settings import Tls
 from coralq_proto.channel import split_address
 from coralq_proto.v1.runtime_pb2 import StatusResponse
@@ -34,6 +37,7 @@ LIMITS_RESTORED = Counter("coralq_limits_restored", "Time limits that Slurm had 
 for _kind in ("mode", "hook"):
     FALLBACKS.labels(_kind)
 
+_SILENCE_S = 10  # Each client holds a thread.
 _GAUGES = {
     "finished_jobs": ("coralq_finished_jobs", "Stored jobs that ran and ended."),
     "active_jobs": ("coralq_active_jobs", "Jobs that are queued or running."),
@@ -71,6 +75,11 @@ class _StatusCollector(Collector):
         yield info
 
 
+def _log_failure(connection: object, peer: tuple[object, ...]) -> None:
+    """In place of the traceback that a client without a certificate, or a silent one, would cause."""
+    log("scrape_failed", f"{peer[0]} got no metrics: {sys.exception()}", logging.WARNING)
+
+
 @contextmanager
 def serving_metrics(address: str, tls: Tls | None, status: Callable[[], StatusResponse]) -> Iterator[str]:
     """Serve /metrics during the block, and yield the address, in which port 0 has become the port chosen."""
@@ -92,6 +101,8 @@ def serving_metrics(address: str, tls: Tls | None, status: Callable[[], StatusRe
         ) from error
     if isinstance(server.socket, ssl.SSLSocket):  # Else a silent client holds up the thread that accepts.
         server.socket.do_handshake_on_connect = False  # type: ignore[attr-defined]
+    server.RequestHandlerClass.timeout = _SILENCE_S  # type: ignore[attr-defined]
+    server.handle_error = _log_failure  # type: ignore[assignment, method-assign]
     collector = _StatusCollector(status)
     REGISTRY.register(collector)
     try:
