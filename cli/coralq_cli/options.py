@@ -39,7 +39,7 @@ CentreWeight = Annotated[
 def estimators_for(model: Path | None, quantile: float, server: str | None = None) -> "Estimators":
     """What --model, --quantile and --server stand for."""
     if server:  # Imported only now, because most runs need no gRPC.
-        from coralq_cli.served_estimators import ServedEstimators
+        from coralq_daemon.served_estimators import ServedEstimators
 
         return ServedEstimators(model, quantile, server)
     from coralq_studies import Estimators

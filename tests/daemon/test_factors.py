@@ -8,7 +8,7 @@ import pytest
 
 from controller_model import CLUSTER, CONFIG, HOUR, PARTITIONS, Controller, waiting
 from coralq_backfill_sim.modes import SiteFactor, merit, merit_points
-from coralq_cli.checks import site_factor
+from coralq_daemon.checks import site_factor
 from coralq_daemon.core import Core
 from coralq_daemon.scheduler import hook_socket, slurm_follower, slurm_jobs, waiting_estimates
 from coralq_daemon.scheduler.marks import Mark

@@ -63,7 +63,7 @@ def restore(
 
 
 def _folder(state: Path | None, config: Path | None) -> Path:
-    from coralq_cli.checks import Setup
+    from coralq_daemon.checks import Setup
 
     if folder := state or Setup.find(config, None).settings.state:
         return folder

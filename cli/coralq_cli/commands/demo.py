@@ -23,7 +23,7 @@ def demo(
     from coralq_backfill_sim import replay
     from coralq_cli.comparison_table import print_comparison
     from coralq_cli.private_daemon import private_daemon
-    from coralq_cli.served_estimators import ServedEstimators
+    from coralq_daemon.served_estimators import ServedEstimators
     from coralq_studies import compare
     from coralq_workloads import synthetic_log
 

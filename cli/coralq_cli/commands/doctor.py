@@ -23,7 +23,7 @@ def doctor(
 
     Example: coralq doctor --config /etc/coralq/coralq.toml
     """
-    from coralq_cli.checks import Setup, daemon, pbs, slurm, testbed
+    from coralq_daemon.checks import Setup, daemon, pbs, slurm, testbed
 
     # A section is a function from the set-up to its checks. One that yields none is left out.
     sections = {"Daemon": daemon.checks, "Slurm": slurm.checks, "PBS": pbs.checks, "Testbed": testbed.checks}

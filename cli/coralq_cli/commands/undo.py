@@ -57,7 +57,7 @@ def undo(
 
 def _settings(config: Path | None, state: Path | None) -> "tuple[Settings, CoralQError | None]":
     """Settings that cannot be read must not keep anyone from undoing what the jobs themselves record."""
-    from coralq_cli.checks import Setup
+    from coralq_daemon.checks import Setup
     from coralq_daemon.settings import Settings
 
     if state and not state.is_dir():

@@ -8,7 +8,7 @@ import stat
 from collections.abc import Iterator
 from pathlib import Path
 
-from coralq_cli.checks import Check, Setup, site_factor, slurm_jobs
+from coralq_daemon.checks import Check, Setup, site_factor, slurm_jobs
 from coralq_daemon.scheduler.modes import Cluster, why_unsafe
 from coralq_daemon.scheduler.slurm_jobs import load_cluster
 from coralq_daemon.scheduler.slurm_queue import SlurmQueue

@@ -4,7 +4,7 @@ import json
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 
-from coralq_cli.checks import Check
+from coralq_daemon.checks import Check
 from coralq_daemon.scheduler.marks import with_mark
 from coralq_daemon.scheduler.modes import SOFT_LIMIT_OPTION, Cluster
 from coralq_daemon.scheduler.queued_job import load_jobs

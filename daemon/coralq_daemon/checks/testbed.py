@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from coralq_cli.checks import Check, Setup
+from coralq_daemon.checks import Check, Setup
 from coralq_emulation.testbed.requirements import requirements
 
 

@@ -7,8 +7,8 @@ import time
 from collections.abc import Iterator
 from pathlib import Path
 
-from coralq_cli.checks import Check, Setup
 from coralq_common.errors import CoralQError
+from coralq_daemon.checks import Check, Setup
 from coralq_daemon.store.health import check_store
 from coralq_proto import Client, DaemonError
 from coralq_workloads.store_format import DamagedStoreError

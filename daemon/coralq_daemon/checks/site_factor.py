@@ -1,7 +1,7 @@
 """Whether priority mode's site factor is large enough to matter beside the site's own weights."""
 
 from coralq_backfill_sim.modes import SiteFactor
-from coralq_cli.checks import Check
+from coralq_daemon.checks import Check
 from coralq_daemon.scheduler.modes import Cluster, largest_points
 from coralq_daemon.settings import Settings
 

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from pathlib import Path
 
-from coralq_cli.checks import Check, Setup
+from coralq_daemon.checks import Check, Setup
 
 
 def checks(setup: Setup) -> Iterator[Check]:
