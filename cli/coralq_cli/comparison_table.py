@@ -3,9 +3,9 @@
 from collections.abc import Callable
 from operator import itemgetter
 
-from coralq_cli.fidelity_table import paragraph, print_fidelity, print_verdict
+from coralq_cli.fidelity_table import paragraph, print_fidelity, print_verdict, site_remarks
 from coralq_cli.output import change, duration, print_table, say
-from coralq_studies import Comparison, Variant
+from coralq_studies import Comparison, Effects, Variant
 from coralq_studies.variants import EASY_PLUS_PLUS
 
 _HEADERS = {
@@ -21,6 +21,7 @@ _HEADERS = {
 }
 _OF_A_SITE, _OF_A_POOL = ("p99_wait_s", "light_users_mean_wait_s"), ("mae_s", "underestimated_share")
 _GROUPS = 8
+EFFECT_HEADERS = ["Mean wait", "Jobs", "Before", "After", "Change"]
 _FORMATS = {"mean_bounded_slowdown": ".1f", "utilisation": ".1%", "underestimated_share": ".0%"}
 
 
@@ -40,24 +41,21 @@ def print_comparison(comparison: Comparison) -> None:
     if legend := _legend(comparison):
         say("\n".join(["", *map(paragraph, legend)]))
     if comparison.sites and comparison.subject != comparison.baseline:
-        _print_effects(comparison)
+        say(f'\nWho gains and who loses, from the site as it is to "{comparison.subject.label}":\n')
+        print_table(EFFECT_HEADERS, effect_rows(comparison.effects, comparison.workload.unit))
     print_fidelity(comparison.fidelity, workload)
     if comparison.sites:
-        inference = comparison.sites.inference
-        lines = inference.describe() if inference else []
-        if not inference and comparison.fidelity.verdict in ("rough", "poor"):
-            lines.append("--infer takes outages and users' caps from the log, which may improve the fit.")
-        lines.append(f"Not modelled: {'; '.join(comparison.not_modelled)}.")
-        say("\n".join(["", *map(paragraph, lines)]))
+        say("\n".join(["", *map(paragraph, site_remarks(comparison.sites, comparison.fidelity))]))
 
 
-def _print_effects(comparison: Comparison) -> None:
-    effects, rows = comparison.effects, []
+def effect_rows(effects: Effects, unit: str) -> list[list[str]]:
+    rows = []
     groupings = {
         "{} users": effects.by_usage,
         "partition {}": effects.by_partition,
         "account {}": effects.by_account,
-        f"{comparison.workload.unit}: {{}}": effects.by_size,
+        f"{unit}: {{}}": effects.by_size,
+        "runtime {}": effects.by_runtime,
     }
     for form, groups in groupings.items():
         for each in groups[:_GROUPS]:
@@ -68,8 +66,7 @@ def _print_effects(comparison: Comparison) -> None:
             rows.append(
                 [f"  {len(rest):,} more, in --json", f"{sum(each.jobs for each in rest):,}", "", "", ""]
             )
-    say(f'\nWho gains and who loses, from the site as it is to "{comparison.subject.label}":\n')
-    print_table(["Mean wait", "Jobs", "Before", "After", "Change"], rows)
+    return rows
 
 
 def _rows(comparison: Comparison, variant: Variant, figures: list[str]) -> list[list[str]]:

@@ -1,4 +1,4 @@
-"""What opens the output of `replay` and `tune`: how far to trust it."""
+"""What opens the output of `replay`, `tune` and `benefit`: how far to trust it."""
 
 import textwrap
 from typing import TYPE_CHECKING, Any
@@ -8,6 +8,7 @@ from coralq_cli.output import duration, print_json, print_table, say, warn
 
 if TYPE_CHECKING:
     from coralq_studies import Fidelity, Provenance
+    from coralq_studies.sites import Sites
     from coralq_workloads import Workload
 
 HEADERS = ["Mean wait", "Jobs", "Recorded", "Replayed", "Log error", "Fit"]
@@ -31,8 +32,8 @@ def print_judged_json(result: dict[str, Any]) -> None:
     print_json(result)
 
 
-def print_fidelity(fidelity: "Fidelity", workload: "Workload") -> None:
-    """The recorded waits beside the baseline's: overall, by partition and over time."""
+def print_fidelity(fidelity: "Fidelity", workload: "Workload", replay: str = "The baseline") -> None:
+    """The recorded waits beside a replay's: overall, by partition and over time."""
     if not (moving := fidelity.moving_mean):
         return
     rows = partition_rows(fidelity, _PARTITIONS)
@@ -49,7 +50,7 @@ def print_fidelity(fidelity: "Fidelity", workload: "Workload") -> None:
                 "",
             ]
         )
-    say("\nThe baseline against the log:\n")
+    say(f"\n{replay} against the log:\n")
     print_table(HEADERS, rows)
     say("\n" + paragraph(" ".join(checks(fidelity))))
 
@@ -86,6 +87,16 @@ def checks(fidelity: "Fidelity") -> list[str]:
             "recorded order."
         )
     return lines
+
+
+def site_remarks(sites: "Sites", fidelity: "Fidelity") -> list[str]:
+    """What was inferred of a site, and what the replay ignores."""
+    from coralq_studies.sites import not_modelled_of
+
+    lines = sites.inference.describe() if sites.inference else []
+    if not sites.inference and fidelity.verdict in ("rough", "poor"):
+        lines.append("--infer takes outages and users' caps from the log, which may improve the fit.")
+    return [*lines, f"Not modelled: {'; '.join(not_modelled_of(sites))}."]
 
 
 def window_words(window_s: float) -> str:

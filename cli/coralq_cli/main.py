@@ -12,6 +12,7 @@ from coralq_cli.caches import ensure_caches
 from coralq_cli.coflow.app import app as coflow_app
 from coralq_cli.commands import (
     backup,
+    benefit,
     convert,
     demo,
     deploy,
@@ -50,6 +51,7 @@ app.command("inspect")(inspect_log.inspect_log)
 app.command()(replay.replay)
 app.command()(evaluate.evaluate)
 app.command()(tune.tune)
+app.command()(benefit.benefit)
 app.command()(train.train)
 app.command()(transfer.transfer)
 app.command()(sweep.sweep)

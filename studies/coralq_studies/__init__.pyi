@@ -1,3 +1,5 @@
+from .benefit import Benefit as Benefit
+from .benefit import benefit_of as benefit_of
 from .comparison import Comparison as Comparison
 from .comparison import compare as compare
 from .contracts import check_estimator as check_estimator

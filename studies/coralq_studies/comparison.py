@@ -6,7 +6,6 @@ from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-import numpy as np
 import pandas as pd
 
 from coralq_backfill_sim import Metrics, Schedule
@@ -16,9 +15,9 @@ from coralq_studies.effects import Effects, effects_of
 from coralq_studies.estimators import Estimators
 from coralq_studies.fidelity import Fidelity, fidelity_of
 from coralq_studies.provenance import Provenance, provenance_of_replays
-from coralq_studies.ranges import SLOWDOWN, Range, ranges_of, values_of
+from coralq_studies.ranges import SLOWDOWN, Range, plain, ranges_of, ratios_of, values_of
 from coralq_studies.replayer import MOST_REPEATS, Progress, Replayer, stage
-from coralq_studies.sites import NOT_MODELLED_IN_A_POOL, NOT_MODELLED_OF_JOBS, Sites, left_out_of, load_sites
+from coralq_studies.sites import Sites, left_out_of, load_sites, not_modelled_of
 from coralq_studies.variants import ACTING_MODES, EASY, SITE_AS_IT_IS, Variant, standard_variants
 from coralq_workloads import Workload
 
@@ -67,8 +66,7 @@ class Comparison:
 
     @property
     def not_modelled(self) -> list[str]:
-        """What affects the site's scheduling and is ignored: with a site, by its name in Slurm."""
-        return [*(self.sites.not_modelled if self.sites else NOT_MODELLED_IN_A_POOL), *NOT_MODELLED_OF_JOBS]
+        return not_modelled_of(self.sites)
 
     def values(self, variant: Variant, figure: str) -> list[float]:
         """A field of `Metrics` in each repeat."""
@@ -76,8 +74,7 @@ class Comparison:
 
     def ratios(self, variant: Variant, figure: str) -> list[float]:
         """To the baseline of the same repeat. Empty where either figure is absent, or the baseline's zero."""
-        ours, baseline = self.values(variant, figure), self.values(self.baseline, figure)
-        return np.divide(ours, baseline).tolist() if ours and baseline and all(baseline) else []
+        return ratios_of(self.metrics[variant.plain], self.metrics[self.baseline], figure)
 
     def range(self, variant: Variant, figure: str = SLOWDOWN) -> Range | None:
         return Range.of(self.values(variant, figure))
@@ -103,7 +100,7 @@ class Comparison:
 
     def _run(self, variant: Variant) -> dict[str, Any]:
         repeats = self.metrics[variant.plain]
-        ranges = {figure: found and asdict(found) for figure, found in ranges_of(repeats).items()}
+        ranges = plain(ranges_of(repeats))
         left_out = {"left_out": [asdict(each) for each in left_out_of(self.schedules[variant.plain])]}
         return (
             variant.summary()

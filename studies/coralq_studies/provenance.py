@@ -66,10 +66,17 @@ def provenance(workload: Workload, estimators: Estimators | None, *, pooled: boo
 
 
 def provenance_of_replays(
-    workload: Workload, schedules: Mapping[Variant, Schedule], estimators: Estimators, sites: Sites | None
+    workload: Workload,
+    schedules: Mapping[Variant, Schedule],
+    estimators: Estimators,
+    sites: Sites | None,
+    learned: bool = False,
 ) -> Provenance:
-    """The first of `schedules` is the baseline's. The jobs that it could not start count as dropped."""
-    learned = any(each.estimator == "dcoral" for each in schedules)
+    """The first of `schedules` is the baseline's. The jobs that it could not start count as dropped.
+
+    `learned` says that DCORAL took part in replays other than these.
+    """
+    learned |= any(each.estimator == "dcoral" for each in schedules)
     pooled = not sites or not sites.as_it_is.nodes or any(each.policy != "slurm" for each in schedules)
     facts = provenance(workload, estimators if learned else None, pooled=pooled)
     baseline, *_ = schedules.values()

@@ -86,8 +86,8 @@ class Replayer:
         if self.sites is None:
             raise CoralQError(f"The policy slurm needs a site. Give it with {option('site')}.")
         if variant.strength is not None:
-            settings["factor"] = SiteFactor(strength=variant.strength)
-        return settings | {"site": self.sites.changed[variant.changes]}
+            settings["factor"] = (variant.factor or SiteFactor())._replace(strength=variant.strength)
+        return settings | {"site": self.sites.changed_by(variant.changes)}
 
     def _teach(self, estimator: Listener) -> None:
         if self.past is not None:

@@ -1,6 +1,6 @@
 """The Slurm site behind a study: as it is, and as each what-if would change it."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, TypeAlias
@@ -39,6 +39,11 @@ class Sites:
 
     changed: dict[Changes, "Site"]
     inference: "Inference | None"
+    read: Callable[[Changes], "Site"]
+
+    def changed_by(self, changes: Changes) -> "Site":
+        """A search tries changes that `changed` lacks. Nothing is kept of those."""
+        return self.changed.get(changes) or self.read(changes)
 
     @property
     def as_it_is(self) -> "Site":
@@ -53,23 +58,34 @@ class Sites:
         return list(dict.fromkeys(warning for site in self.changed.values() for warning in site.warnings))
 
 
+def not_modelled_of(sites: Sites | None) -> list[str]:
+    """What affects the site's scheduling and is ignored: with a site, by its name in Slurm."""
+    return [*(sites.not_modelled if sites else NOT_MODELLED_IN_A_POOL), *NOT_MODELLED_OF_JOBS]
+
+
 def load_sites(
     workload: Workload, site: "Site | str | Path", what_ifs: Iterable[Changes] = (), infer: bool = False
 ) -> Sites:
     """Give the whole log, before any jitter: that would move its recorded starts, which `infer` reads."""
     from coralq_backfill_sim.site import Site, read_site  # Only now, because one pool needs no site reader.
 
-    wanted = list(dict.fromkeys([(), *what_ifs]))
-    if not isinstance(site, Site):
-        sites = {each: read_site(site, each, timezone=workload.timezone or None) for each in wanted}
-    elif len(wanted) == 1:
-        sites = {(): site}
-    else:
-        raise CoralQError("Changes are made to a site's files as they are read. Give its path, not a Site.")
-    if not infer:
-        return Sites(sites, None)
-    inference = coralq_backfill_sim.infer(workload, sites[()])
-    return Sites({each: inference.applied_to(one) for each, one in sites.items()}, inference)
+    def from_files(changes: Changes) -> Site:
+        if not isinstance(site, Site):
+            return read_site(site, changes, timezone=workload.timezone or None)
+        if changes:
+            raise CoralQError(
+                "Changes are made to a site's files as they are read. Give its path, not a Site."
+            )
+        return site
+
+    as_it_is = from_files(())
+    inference = coralq_backfill_sim.infer(workload, as_it_is) if infer else None
+
+    def read(changes: Changes) -> Site:
+        changed = from_files(changes) if changes else as_it_is
+        return inference.applied_to(changed) if inference else changed
+
+    return Sites({each: read(each) for each in dict.fromkeys([(), *what_ifs])}, inference, read)
 
 
 @dataclass(frozen=True)

@@ -2,84 +2,66 @@
 
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass, replace
+from itertools import count
+from pathlib import Path
 from statistics import median
 from typing import Any, Literal, TypeAlias
 
 from coralq_backfill_sim import Metrics
-from coralq_common.durations import parse_duration
 from coralq_common.errors import CoralQError, option
+from coralq_studies import site_search
+from coralq_studies.choices import Choice as Choice
+from coralq_studies.choices import Trials, gains, surely_gains
+from coralq_studies.choices import WaitLimit as WaitLimit
 from coralq_studies.estimators import EstimatorMaker, Estimators
 from coralq_studies.fidelity import Fidelity, fidelity_of
 from coralq_studies.names import check_names, name_of
-from coralq_studies.provenance import Provenance, provenance
-from coralq_studies.ranges import Range, ranges_of
-from coralq_studies.replayer import MOST_REPEATS, Progress, Replayer, stage
-from coralq_studies.variants import EASY, Variant
+from coralq_studies.provenance import Provenance, provenance_of_replays
+from coralq_studies.ranges import FIGURES, SITE_FIGURES, Range, plain, ranges_of
+from coralq_studies.replayer import MOST_REPEATS, Progress, Replayer
+from coralq_studies.sites import Sites, load_sites, not_modelled_of
+from coralq_studies.variants import EASY, SITE_AS_IT_IS
 from coralq_workloads import Workload
 
 MODES = ("priority", "soft-limit")
 FEWEST_JOBS = 200
-LEAST_GAIN = 0.05  # A smaller fall in slowdown is within a replay's noise.
 _WINDOW_SHARES = (1 / 16, 1 / 8, 1 / 4, 1 / 2, 1)  # Of the longest wait under EASY.
 _QUANTILES = (0.6, 0.75, 0.9)
 _SEARCH_SEEDS = range(2)
 
-Verdict: TypeAlias = Literal["helps", "no_gain", "over_limit", "gain_did_not_hold", "limit_did_not_hold"]
+Verdict: TypeAlias = Literal[
+    "helps", "control_helps", "no_gain", "over_limit", "gain_did_not_hold", "limit_did_not_hold"
+]
 Ranges: TypeAlias = dict[str, Range | None]  # By the name of a field of `Metrics`.
-
-
-@dataclass(frozen=True)
-class Choice:
-    """The daemon's settings. `advisory` changes no schedule, so it is plain EASY."""
-
-    mode: str = "advisory"
-    window_s: float | None = None
-    quantile: float | None = None
-
-    def variant(self, estimator: EstimatorMaker, overrun: str) -> Variant:
-        mode = "priority" if self.mode == "priority" else None  # EASY plans with estimates as it is.
-        return Variant("easy", estimator, overrun, mode=mode, window_s=self.window_s, quantile=self.quantile)
-
-
-@dataclass(frozen=True)
-class WaitLimit:
-    """A limit on the longest wait: in seconds, or as a multiple of the baseline's on the same jobs."""
-
-    value: float
-    relative: bool
-
-    @classmethod
-    def parse(cls, text: str) -> "WaitLimit":
-        number = text.strip().lower().rstrip("x×")
-        if not number.replace(".", "", 1).isdecimal():
-            return cls(parse_duration(text), relative=False)
-        if number == text.strip():
-            raise CoralQError(
-                f"{option('max_wait', text)}: add a unit, as in 72h, or an x for a multiple, as in 1.25x."
-            )
-        return cls(float(number), relative=True)
-
-    def seconds(self, baseline: Sequence[Metrics]) -> float:
-        return self.value * median(run.max_wait_s for run in baseline) if self.relative else self.value
 
 
 @dataclass(frozen=True)
 class FirstHalf:
     jobs: int
     limit_s: float
+    light_limit_s: float | None
     candidates: dict[Choice, Ranges]
 
 
 @dataclass(frozen=True)
+class Tested:
+    choice: Choice
+    ranges: Ranges
+    verdict: Verdict  # Against the baseline alone.
+
+
+@dataclass(frozen=True)
 class SecondHalf:
-    """`control` and `learned` are the best choice with requests and with the estimator, if there is one."""
+    """`learned` is the best choice, `control` that from requests, and `slurm_conf` the best plain change."""
 
     jobs: int
     limit_s: float
+    light_limit_s: float | None
     replays: int
     baseline: Ranges
-    control: Ranges | None
-    learned: Ranges | None
+    slurm_conf: Tested | None
+    control: Tested | None
+    learned: Tested | None
 
 
 @dataclass(frozen=True)
@@ -88,39 +70,42 @@ class Tuning:
 
     fidelity: Fidelity
     verdict: Verdict
-    choice: Choice  # `best` if the verdict is `helps`, and otherwise advisory.
+    choice: Choice  # `best` if the verdict is `helps`, a control if `control_helps`, and otherwise no change.
     best: Choice | None  # Of the first half.
     first_half: FirstHalf
     second_half: SecondHalf
     estimator: str
     overrun: str
+    sites: Sites | None
     provenance: Provenance
 
     def summary(self) -> dict[str, Any]:
         """What `coralq tune --json` prints, but for the lines to paste."""
-
-        def plain(ranges: Ranges) -> dict[str, Any]:
-            return {figure: found and asdict(found) for figure, found in ranges.items()}
-
-        first, second = self.first_half, self.second_half
-        runs = {"easy": second.baseline, "control": second.control, self.estimator: second.learned}
+        first, second, sites = self.first_half, self.second_half, self.sites
+        tests = {"slurm_conf": second.slurm_conf, "control": second.control, self.estimator: second.learned}
+        runs = {
+            name: plain(each.ranges) | {"verdict": each.verdict, "choice": each.choice.summary()}
+            for name, each in tests.items()
+            if each
+        }
         return {
             "fidelity": asdict(self.fidelity),
             **self.provenance.summary(),
+            "site": sites and sites.as_it_is.name,
+            "not_modelled": not_modelled_of(sites),
+            "inferred": sites and sites.inference and sites.inference.summary(),
             "verdict": self.verdict,
-            **asdict(self.choice),
-            "best": self.best and asdict(self.best),
+            **self.choice.summary(),
+            "best": self.best and self.best.summary(),
             "overrun": self.overrun,
-            "first_half": {
-                "jobs": first.jobs,
-                "limit_s": first.limit_s,
-                "candidates": [asdict(each) | plain(ranges) for each, ranges in first.candidates.items()],
-            },
+            "first_half": vars(first)
+            | {"candidates": [each.summary() | plain(ranges) for each, ranges in first.candidates.items()]},
             "second_half": {
                 "jobs": second.jobs,
                 "limit_s": second.limit_s,
+                "light_limit_s": second.light_limit_s,
                 "replays": second.replays,
-                "runs": {name: plain(ranges) for name, ranges in runs.items() if ranges},
+                "runs": {"baseline" if sites else "easy": plain(second.baseline), **runs},
             },
         }
 
@@ -128,61 +113,95 @@ class Tuning:
 def tune(
     workload: Workload,
     *,
+    site: str | Path | None = None,
+    infer: bool = False,
     estimator: EstimatorMaker = "dcoral",
     estimators: Estimators | None = None,
     modes: Sequence[str] | None = None,
     max_wait: str = "1.25x",
+    max_light_wait: str | None = None,
     seeds: int = 5,
     progress: Progress | None = None,
 ) -> Tuning:
-    """Find the mode and settings with the lowest slowdown whose longest wait stays within `max_wait`.
+    """Find the mode and settings with the lowest slowdown whose waits stay within the limits.
 
-    `max_wait` is a duration such as `72h`, or a multiple of the baseline's longest wait. `seeds` jittered
-    replays test the winner. A PBS log gets PBS's rule for a job that outlives its soft limit, and by default
-    only that mode, because PBS has no site factor.
+    With `site`, a slurm.conf or an exported folder, the baseline is that site as it is, changes to slurm.conf
+    are searched too, and a control that does as well is the choice. Without, it is EASY on one pool.
+
+    `max_wait` limits the longest wait, and `max_light_wait` the light users' mean wait, with a site by
+    default to `1.1x`. Each is a duration such as `72h`, or a multiple of the baseline's. `seeds` jittered
+    replays test the winner. A PBS log on one pool gets PBS's rule for a job that outlives its soft limit, and
+    by default only that mode, because PBS has no site factor.
     """
-    pbs, limit = workload.format == "pbs", WaitLimit.parse(max_wait)
+    pbs = workload.format == "pbs" and site is None
     modes, overrun = modes or (["soft-limit"] if pbs else MODES), "pbs" if pbs else "slurm"
+    limits = checked_limits(max_wait, max_light_wait or ("1.1x" if site else None))
     check_names("mode", modes, MODES)
     if not 2 <= seeds <= MOST_REPEATS:
         raise CoralQError(f"{option('seeds', seeds)}: give 2 to {MOST_REPEATS:,}.")
-    estimators = estimators or Estimators()
+    if infer and site is None:
+        raise CoralQError(f"{option('infer')} adds to a site. Give one with {option('site')}.")
+    estimators, quantiles = estimators or Estimators(), _QUANTILES if estimator == "dcoral" else [None]
     first, second = halves(workload)
-    ((_, _, as_it_is),) = Replayer(workload).schedules([EASY], [0])
+    sites = None if site is None else load_sites(workload, site, infer=infer)
+    baseline = SITE_AS_IT_IS if sites else EASY
+    ((_, _, as_it_is),) = Replayer(workload, sites=sites).schedules([baseline], [0])
+    facts = provenance_of_replays(workload, {baseline: as_it_is}, estimators, sites, estimator == "dcoral")
 
-    search = Replayer(first, estimators)
-    easy = search.metrics([EASY], _SEARCH_SEEDS)[EASY]
-    choices = _choices(easy[0].max_wait_s, _QUANTILES if estimator == "dcoral" else [None])
-    variants = {each: each.variant(estimator, overrun) for each in choices if each.mode in modes}
-    searched = len(variants) * len(_SEARCH_SEEDS)
-    found = search.metrics(
-        list(variants.values()), _SEARCH_SEEDS, stage(progress, 0, searched, searched + seeds)
-    )
-    tried = {choice: found[variant] for choice, variant in variants.items()}
-    gaining = [choice for choice in tried if _slowdown(tried[choice]) <= (1 - LEAST_GAIN) * _slowdown(easy)]
-    allowed = [each for each in gaining if max(run.max_wait_s for run in tried[each]) <= limit.seconds(easy)]
-    best = min(allowed, key=lambda choice: _slowdown(tried[choice]), default=None)
+    done, longest_request_s = count(1), float(first.jobs["request_s"].max())
+    total = 5 + len(_WINDOW_SHARES) + len(quantiles)
+    if sites:
+        barred = {mode: why for mode in modes if (why := site_search.why_not(mode, sites.as_it_is))}
+        modes = [mode for mode in modes if mode not in barred]
+        facts = replace(facts, notes=(*facts.notes, *barred.values()))
+        total = 6 + site_search.planned_trials(sites.as_it_is, longest_request_s, modes, len(quantiles))
 
-    test = [EASY, variants[best].control, variants[best].plain] if best else [EASY]
-    runs = Replayer(second, estimators, past=first).metrics(
-        test, range(seeds), stage(progress, searched, seeds, searched + seeds)
+    def trials(part: Workload, seeds: Sequence[int], past: Workload | None = None) -> Trials:
+        replayer = Replayer(part, estimators, sites=sites, past=past)
+        return Trials(
+            replayer, seeds, estimator, overrun, *limits, lambda: progress and progress(next(done), total)
+        )
+
+    search, conf_alone = trials(first, _SEARCH_SEEDS), Choice()
+    in_a_pool = _pool_choices(search.baseline[0].max_wait_s, quantiles)
+    found = [each for each in in_a_pool if each.mode in modes]
+    if sites:
+        found, conf_alone = site_search.search_site(
+            search, sites.as_it_is, longest_request_s, modes, quantiles
+        )
+    best = search.best_of(each for each in found if search.beats(each, Choice()))
+    failure: Verdict = (
+        "over_limit" if any(search.beats(each, Choice()) for each in search.runs) else "no_gain"
     )
-    verdict = (
-        verdict_of(runs[test[-1]], runs[EASY], limit) if best else "over_limit" if gaining else "no_gain"
-    )
-    control, learned = (ranges_of(runs[each]) for each in test[1:]) if best else (None, None)
-    candidates = {each: ranges_of(repeats) for each, repeats in {Choice(): easy, **tried}.items()}
+
+    test, figures = trials(second, range(seeds), past=first), SITE_FIGURES if sites else FIGURES
+    tests = [
+        each and Tested(each, ranges_of(test.of(each), figures), _held(test, each))
+        for each in (None if conf_alone == Choice() else conf_alone, best and best.control, best)
+    ]
+    verdict = tests[-1].verdict if tests[-1] else failure
+    choice = _simplest_that_helps(test, tests if sites else tests[-1:])
+    candidates = {each: ranges_of(runs, figures) for each, runs in search.runs.items()}
+    as_tested = ranges_of(test.baseline, figures)
+    if progress:
+        progress(total, total)
     return Tuning(
-        fidelity_of(as_it_is),
-        verdict,
-        best if best and verdict == "helps" else Choice(),
+        fidelity_of(as_it_is, site_given=sites is not None),
+        verdict if choice in (Choice(), best) else "control_helps",
+        choice,
         best,
-        FirstHalf(len(first), limit.seconds(easy), candidates),
-        SecondHalf(len(second), limit.seconds(runs[EASY]), seeds, ranges_of(runs[EASY]), control, learned),
+        FirstHalf(len(first), search.limit_s, search.light_limit_s, candidates),
+        SecondHalf(len(second), test.limit_s, test.light_limit_s, seeds, as_tested, *tests),
         name_of(estimator),
         overrun,
-        provenance(workload, estimators if estimator == "dcoral" else None, pooled=True),
+        sites,
+        facts,
     )
+
+
+def checked_limits(max_wait: str, max_light_wait: str | None) -> tuple[WaitLimit, WaitLimit | None]:
+    light = None if max_light_wait is None else WaitLimit.parse(max_light_wait, "max_light_wait")
+    return WaitLimit.parse(max_wait), light
 
 
 def halves(workload: Workload) -> tuple[Workload, Workload]:
@@ -200,18 +219,35 @@ def halves(workload: Workload) -> tuple[Workload, Workload]:
     )
 
 
-def verdict_of(learned: Sequence[Metrics], baseline: Sequence[Metrics], limit: WaitLimit) -> Verdict:
+def verdict_of(
+    learned: Sequence[Metrics], baseline: Sequence[Metrics], limit: WaitLimit, on_site: bool = False
+) -> Verdict:
     """Whether a choice holds, on jobs that it was not chosen on. Both have one entry for each seed."""
-    every_time = all(
-        a.mean_bounded_slowdown < b.mean_bounded_slowdown for a, b in zip(learned, baseline, strict=True)
-    )
-    if not every_time or _slowdown(learned) > (1 - LEAST_GAIN) * _slowdown(baseline):
+    pairs = zip(learned, baseline, strict=True)
+    every_time = all(a.mean_bounded_slowdown < b.mean_bounded_slowdown for a, b in pairs)
+    if not (surely_gains(learned, baseline) if on_site else every_time and gains(learned, baseline)):
         return "gain_did_not_hold"
     within = median(run.max_wait_s for run in learned) <= limit.seconds(baseline)
     return "helps" if within else "limit_did_not_hold"
 
 
-def _choices(longest_wait_s: float, quantiles: Sequence[float | None]) -> list[Choice]:
+def _held(test: Trials, choice: Choice) -> Verdict:
+    verdict = verdict_of(test.of(choice), test.baseline, test.longest, test.replayer.sites is not None)
+    return "limit_did_not_hold" if verdict == "helps" and not test.spares_light_users(choice) else verdict
+
+
+def _simplest_that_helps(test: Trials, simplest_first: Sequence[Tested | None]) -> Choice:
+    """A choice must beat a simpler one that helps as surely as it must beat the baseline."""
+    chosen = Choice()
+    for each in filter(None, simplest_first):
+        if each.verdict == "helps" and (
+            chosen == Choice() or surely_gains(test.of(each.choice), test.of(chosen))
+        ):
+            chosen = each.choice
+    return chosen
+
+
+def _pool_choices(longest_wait_s: float, quantiles: Sequence[float | None]) -> list[Choice]:
     windows = {_rounded(longest_wait_s * share) for share in _WINDOW_SHARES}
     priorities = [Choice("priority", window_s=window) for window in sorted(windows)]
     return priorities + [Choice("soft-limit", quantile=quantile) for quantile in quantiles]
@@ -220,7 +256,3 @@ def _choices(longest_wait_s: float, quantiles: Sequence[float | None]) -> list[C
 def _rounded(seconds: float) -> float:
     unit = 3600 if seconds >= 3 * 3600 else 60
     return max(round(seconds / unit), 1) * unit
-
-
-def _slowdown(runs: Sequence[Metrics]) -> float:
-    return median(run.mean_bounded_slowdown for run in runs)

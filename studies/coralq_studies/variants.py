@@ -29,6 +29,7 @@ class Variant:
     _: KW_ONLY
     mode: str | None = None  # The daemon's. Under `slurm`, None is advisory.
     strength: float | None = None  # Of priority mode's site factor. None is a new deployment's.
+    factor: SiteFactor | None = None  # That factor's whole shape. `strength` overrules its own.
     window_s: float | None = (
         None  # boost's, by default the study's; or priority mode's, in place of a strength.
     )
@@ -41,6 +42,8 @@ class Variant:
             check_names(kind, [maker] if isinstance(maker, str) else [], known, classes=True)
         check_names("overrun rule", [self.overrun], OVERRUN_RULES)
         check_names("mode", [] if self.mode is None else [self.mode], MODES)
+        if self.factor and self.strength is None:
+            object.__setattr__(self, "strength", self.factor.strength)
         if self.policy != "slurm" and (self.changes or self.strength is not None):
             raise CoralQError(
                 f"Only the policy slurm takes changes or a strength, and not {self.policy_name}."

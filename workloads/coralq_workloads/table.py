@@ -157,6 +157,14 @@ class Workload:
         )
         return replace(self, jobs=jobs, unfinished=unfinished, unstarted=unstarted)
 
+    def since(self, time_s: float) -> "Workload":
+        """The jobs that were submitted from then on, with the unfinished and unstarted ones."""
+        tables = {name: getattr(self, name) for name in ("jobs", "unfinished", "unstarted")}
+        kept = {
+            name: each[each["submit_s"] >= time_s].reset_index(drop=True) for name, each in tables.items()
+        }
+        return replace(self, **kept)
+
     def require_jobs(self) -> None:
         """Refuse a log with no usable job, and say what became of its rows."""
         if len(self):

@@ -11,6 +11,7 @@ from matplotlib.colors import LogNorm
 from matplotlib.figure import Figure
 from matplotlib.ticker import PercentFormatter
 
+from coralq_backfill_sim import Schedule
 from coralq_cli.output import duration
 from coralq_cli.reports.page import image_uri
 from coralq_cli.reports.replay import timelines
@@ -50,7 +51,7 @@ def draw_all(comparison: Comparison) -> dict[str, Any]:
         }
         if comparison.subject != comparison.baseline:
             drawn["policies"] = [image_uri(_policies(comparison, width)) for width in widths]
-            drawn["moves"] = image_uri(_moves(comparison))
+            drawn["moves"] = image_uri(moves(*comparison.pair.values()))
         if moving := comparison.fidelity.moving_mean:
             drawn["recorded"] = image_uri(_recorded(comparison))
             drawn["moving_mean"] = image_uri(timelines.moving_mean(comparison.workload, moving))
@@ -130,9 +131,9 @@ def _waits(comparison: Comparison, groups: Sequence[Group], title: str) -> Figur
     return figure
 
 
-def _moves(comparison: Comparison) -> Figure:
+def moves(before: Schedule, after: Schedule) -> Figure:
     figure, axes = _half_page()
-    moved_s = paired_waits(*comparison.pair.values())["moved_s"].to_numpy()
+    moved_s = paired_waits(before, after)["moved_s"].to_numpy()
     names = list(_MOVES_S.values())
     spans = [f"{low} – {high}" for low, high in pairwise(names)] + [f"over {names[-1]}"]
     labels = [

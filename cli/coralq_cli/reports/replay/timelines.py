@@ -21,6 +21,7 @@ from coralq_cli.reports.replay.look import (
     HALF,
     NARROW_IN,
     RECORDED,
+    TEAL,
     WIDE_IN,
     colour,
     durations_on,
@@ -99,12 +100,14 @@ def gantt(comparison: Comparison, widths_in: Sequence[float]) -> Iterator[Figure
         yield figure
 
 
-def moving_mean(workload: Workload, moving: MovingMean) -> Figure:
-    """The recorded mean wait and the replayed one, over time."""
+def moving_mean(workload: Workload, moving: MovingMean, without: MovingMean | None = None) -> Figure:
+    """The recorded mean wait and the replayed one, over time. `without` is of a replay without CoralQ."""
     figure = Figure(figsize=HALF, layout="constrained")
     axes, until_s = figure.subplots(), np.array(moving.until_s)
     days = _time_axis(axes, workload, until_s, NARROW_IN)
-    curves = ("recorded", RECORDED, moving.recorded_s), ("replayed", GREY, moving.replayed_s)
+    curves = [("recorded", RECORDED, moving.recorded_s), ("replayed", GREY, moving.replayed_s)]
+    if without:
+        curves[1:] = [("with CoralQ", TEAL, moving.replayed_s), ("without", GREY, without.replayed_s)]
     for label, shade, mean_s in curves:
         line = "o" if len(days) == 1 else "-" if shade == RECORDED else "--"
         axes.plot(days, np.maximum(mean_s, 60), line, color=shade, label=label, linewidth=2)
@@ -113,7 +116,7 @@ def moving_mean(workload: Workload, moving: MovingMean) -> Figure:
     low_s, high_s = axes.get_ylim()
     durations_on(axes.yaxis)
     axes.set_ylim(low_s / 3, high_s * 3)
-    figure.legend(loc="outside upper center", ncols=2)
+    figure.legend(loc="outside upper center", ncols=len(curves))
     return figure
 
 
