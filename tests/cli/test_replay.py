@@ -53,8 +53,8 @@ def test_each_named_pair_is_replayed(coralq, log):
 
 
 def test_the_demo_prints_the_comparison_and_calls_it_synthetic(coralq):
-    text = coralq("demo", "--jobs", 600).stdout
-    assert all(word in text for word in ("EASY++", "boost, dcoral", "slowdown", "synthetic"))
+    text = coralq("demo", "--jobs", 200).stdout
+    assert all(word in text for word in ("fair share", "(control)", "median over 9", "synthetic"))
 
 
 def test_a_log_that_the_model_trained_on_is_labelled(coralq, data):

@@ -1,0 +1,50 @@
+"""Priority mode on the demo's site, over several made-up logs. One log alone could flatter either side."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from coralq_backfill_sim import Metrics
+from coralq_studies.demo_site import SLURM_CONF, demo_log
+from coralq_studies.estimators import Estimators
+from coralq_studies.ranges import SITE_FIGURES, Range, plain, ranges_of, ratios_of
+from coralq_studies.replayer import Progress, Replayer, stage
+from coralq_studies.sites import load_sites
+from coralq_studies.variants import SITE_AS_IT_IS, Variant
+
+CONTROL, LEARNED, ORACLE = (
+    Variant("slurm", each, mode="priority") for each in ("request", "dcoral", "oracle")
+)
+
+
+@dataclass(frozen=True)
+class Demo:
+    seeds: Sequence[int]
+    metrics: dict[Variant, list[Metrics]]  # One entry a seed.
+
+    def ratio(self, variant: Variant, figure: str, to: Variant = SITE_AS_IT_IS) -> Range | None:
+        return Range.of(ratios_of(self.metrics[variant], self.metrics[to], figure))
+
+    def summary(self) -> dict[str, Any]:
+        def run(variant: Variant) -> dict[str, Any]:
+            found = {
+                "ranges": ranges_of(self.metrics[variant], SITE_FIGURES),
+                "ratios": {figure: self.ratio(variant, figure) for figure in SITE_FIGURES},
+            }
+            return variant.summary() | {key: plain(ranges) for key, ranges in found.items()}
+
+        return {"seeds": list(self.seeds), "runs": list(map(run, self.metrics))}
+
+
+def run_demo(jobs: int, seeds: Sequence[int], first: Estimators, progress: Progress | None = None) -> Demo:
+    """The first log's estimates come from `first`, such as a daemon, and the others' from this process."""
+    metrics: dict[Variant, list[Metrics]] = {each: [] for each in (SITE_AS_IT_IS, CONTROL, LEARNED, ORACLE)}
+    own = Estimators()
+    for done, seed in enumerate(seeds):
+        log = demo_log(jobs, seed)
+        replayer = Replayer(log, own if done else first, sites=load_sites(log, SLURM_CONF))
+        for variant, found in replayer.metrics(
+            list(metrics), [0], stage(progress, done, 1, len(seeds))
+        ).items():
+            metrics[variant] += found
+    return Demo(seeds, metrics)
