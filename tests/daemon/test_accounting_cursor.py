@@ -6,11 +6,13 @@ from types import SimpleNamespace
 import pytest
 
 from coralq_daemon.core import Core
+from coralq_daemon.scheduler.marks import Mark
 from coralq_daemon.scheduler.modes import Cluster
 from coralq_daemon.scheduler.slurm_accounting import AccountingFollower
 from coralq_daemon.settings import Settings
 from coralq_daemon.store import open_store
 from coralq_slurm import controller, db
+from coralq_workloads import read_log
 
 DAY = 86400
 
@@ -61,6 +63,13 @@ def test_the_cursor_waits_for_ends_that_the_controller_still_holds(world, restar
     assert world.follow(follower) == 0
     world.ends, world.backlog = [world.now - DAY // 2], 0
     assert world.follow(None if restart else follower) == 1
+
+
+def test_a_cut_limit_is_not_learned_where_marks_are_in_the_file(world, tmp_path):
+    world.ends = [world.now - 60, world.now - 30]
+    world.core.control.soft_limits = {world.ends[0]: Mark(limit_min=60, time_min=5)}
+    world.follow()
+    assert read_log(tmp_path).jobs["request_s"].tolist() == [3600, 300]
 
 
 def test_a_backlog_costs_one_more_reading_and_not_one_for_each_pass(world):

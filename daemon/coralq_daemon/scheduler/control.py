@@ -5,6 +5,7 @@ from collections.abc import Mapping
 
 from coralq_daemon import metrics
 from coralq_daemon.logs import Problems, log
+from coralq_daemon.scheduler.marks import Mark
 from coralq_daemon.scheduler.modes import Cluster, Policy
 from coralq_daemon.settings import Settings
 
@@ -15,7 +16,7 @@ class Control:
     def __init__(self, settings: Settings, problems: Problems) -> None:
         self._settings, self._problems = settings, problems
         self.policy = Policy(comments=settings.admin_comment)
-        self.soft_limits: Mapping[int, int] = {}  # By job id, where no comment shows them to the hook.
+        self.soft_limits: Mapping[int, Mark] = {}  # By job id, where no comment shows them.
         self.paused = False
         self.followed_at: float | None = None  # By time.monotonic().
         self.changing_job = threading.Lock()

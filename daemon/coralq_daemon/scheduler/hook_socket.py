@@ -75,8 +75,8 @@ def _advise_slurm(core: Core, request: Mapping[str, str]) -> Reply:
 
 
 def _soft_limit_of(core: Core, request: Mapping[str, str]) -> Reply:
-    minutes = core.control.soft_limits.get(int(request["job_id"]))
-    return {"time_min": minutes} if minutes else {}
+    mark = core.control.soft_limits.get(int(request["job_id"]))
+    return {"time_min": mark.time_min} if mark else {}
 
 
 def _advise_pbs(core: Core, request: Mapping[str, str]) -> Reply:

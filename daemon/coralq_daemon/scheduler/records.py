@@ -70,9 +70,9 @@ class Records:
             return False
         return (self._stored(job) if self._in_comments else Mark.read(job.admin_comment)) is not None
 
-    def soft_limits(self) -> dict[int, int]:
-        """The `time_min` of each job whose mark in the file has one."""
-        return {job_id: row.mark.time_min for job_id, row in self._rows.items() if row.mark.time_min}
+    def soft_limits(self) -> dict[int, Mark]:
+        """The marks in the file that have a `time_min`."""
+        return {job_id: row.mark for job_id, row in self._rows.items() if row.mark.time_min}
 
     def follow(self, queue: Sequence[Job]) -> None:
         """As Slurm does with comments, copy an array's mark to its new tasks, and drop a lost job's."""

@@ -78,7 +78,8 @@ class AccountingFollower:
         for job in sorted(jobs, key=lambda job: job.end_time or 0):
             partition = partitions.get(job.partition or "")
             limit_min = job.time_limit or (partition.max_time if partition else None)
-            if (mark := Mark.read(job.admin_comment)) and mark.time_min == limit_min:
+            mark = Mark.read(job.admin_comment) or self._core.control.soft_limits.get(job.id)
+            if mark and mark.time_min == limit_min:
                 limit_min = mark.limit_min or limit_min  # A limit that Slurm cut is not the user's request.
             if limit_min and job.start_time and job.end_time and job.state in FINAL_STATES:
                 events.append(slurm_jobs.end(job, limit_min))
