@@ -43,6 +43,7 @@ READ = {
     "allocated_nodes": 2,
     "node_list": "n[1-2]",
     "nice": 0,
+    "preempted": 0,
 }
 
 
@@ -89,6 +90,7 @@ def test_an_export_that_hides_what_the_scheduler_decided(tmp_path, blank):
         ({"AllocTRES": "gres/gpu:v100=1"}, "gpu_type", "v100"),
         ({"ReqNodes": "many", "NNodes": "3"}, "nodes", 3),
         ({"Nice": "-5"}, "nice", -5),
+        ({"State": "PREEMPTED"}, "preempted", 1),
     ],
 )
 def test_requests_in_every_spelling(tmp_path, cells, column, value):

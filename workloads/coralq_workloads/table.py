@@ -25,6 +25,7 @@ DETAILS: dict[str, str | int | float] = {
     "allocated_nodes": 0,
     "node_list": "",
     "nice": 0,
+    "preempted": 0,
 }
 REQUIRED_COLUMNS = ("submit_s", "runtime_s", "request_s", "processors")
 DATED_FROM_S = 1e8  # A time before 1973 counts from the start of its log.
@@ -62,8 +63,8 @@ class Workload:
 
     `jobs` has the columns `submit_s`, `wait_s` (NaN when unrecorded), `runtime_s` (unclipped), `request_s`
     and `processors`, and the text columns `job_id`, `user`, `name`, `account`, `queue` and `state`. It also
-    has the other fields of `Job`, and `allocated_cpus`, `allocated_nodes`, `node_list` and `nice`, which are
-    empty or zero where unknown.
+    has the other fields of `Job`, and `allocated_cpus`, `allocated_nodes`, `node_list`, `nice` and
+    `preempted`, which are empty or zero where unknown.
     Build one with `read_log`, `synthetic_log` or `Workload.from_table`.
     """
 

@@ -69,12 +69,12 @@ def replay_site(
     ran = replace(workload, jobs=jobs, processors=setup.rules.processors)
     if site.nodes:
         ran = replace(ran, processors_inferred=False)
-    cut_short = end_s[rows] < start_s[rows] + ran.clipped_runtime_s
+    unlike_log = end_s[rows] != start_s[rows] + ran.clipped_runtime_s
     return Schedule(
         ran,
         start_s[rows],
         feed.scored_s(scored, seen)[rows],
-        np.where(cut_short, (end_s - start_s)[rows], ran.clipped_runtime_s) if cut_short.any() else None,
+        np.where(unlike_log, (end_s - start_s)[rows], ran.clipped_runtime_s) if unlike_log.any() else None,
         {reason: tuple(workload.jobs["job_id"].iloc[found]) for reason, found in left_out.items()},
         tuple(setup.warnings),
     )

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple, get_type_hints
 
 import numpy as np
@@ -13,6 +13,7 @@ from coralq_backfill_sim.bursts import large_bursts
 from coralq_backfill_sim.modes import Mode, SiteFactor, factor_scale
 from coralq_backfill_sim.site.model import Priority, Site
 from coralq_backfill_sim.slurm.arrivals import Arrivals, arrivals_of
+from coralq_backfill_sim.slurm.cut_runtimes import with_whole_runtimes
 from coralq_backfill_sim.slurm.layout import Layout
 from coralq_backfill_sim.slurm.options import Kind, OptionMaker, caps_in_force
 from coralq_backfill_sim.slurm.records import NONE, Account, Applied, Limit, Option
@@ -117,6 +118,7 @@ def set_up(
     """
     live, from_now = live and mode != "advisory", arrivals is not None
     layout, arrivals = Layout(site, workload), arrivals or arrivals_of(workload, site.holds_s)
+    arrivals = replace(arrivals, workload=with_whole_runtimes(arrivals.workload, site))
     maker = OptionMaker(site, workload, layout)
     kinds, described = _kinds(arrivals.workload, site, live, from_now)
     options: list[Option] = []

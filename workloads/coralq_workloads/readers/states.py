@@ -63,4 +63,6 @@ def apply_states(jobs: dict[str, Any], state: pa.Array, remark: pa.Array, *, kno
         jobs[role] = np.where(never_ran | pending, 0, jobs[role])
     if "node_list" in jobs and (none := pc.starts_with(jobs["node_list"], "None")).true_count:
         jobs["node_list"] = pc.if_else(none, "", jobs["node_list"])
+    if (preempted := cancelled & interrupted).any():
+        jobs["preempted"] = preempted.astype(float)
     jobs.update(state=state, interrupted=interrupted)
