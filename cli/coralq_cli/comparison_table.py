@@ -41,7 +41,7 @@ def print_comparison(comparison: Comparison) -> None:
     if legend := _legend(comparison):
         say("\n".join(["", *map(paragraph, legend)]))
     if comparison.sites and comparison.subject != comparison.baseline:
-        say(f'\nWho gains and who loses, from the site as it is to "{comparison.subject.label}":\n')
+        say(f"\nWho gains and who loses under {comparison.subject.label}:\n")
         print_table(EFFECT_HEADERS, effect_rows(comparison.effects, comparison.workload.unit))
     print_fidelity(comparison.fidelity, workload)
     if comparison.sites:
@@ -87,6 +87,15 @@ def _text(figure: str, value: float) -> str:
     return format(value, _FORMATS[figure]) if figure in _FORMATS else duration(value)
 
 
+def change_made(comparison: Comparison) -> str:
+    """The subject's what-if, and the machine that it leaves. Empty if it has none."""
+    if not (comparison.sites and (changes := comparison.subject.changes)):
+        return ""
+    before, after = (len(comparison.sites.changed[each].nodes) for each in ((), changes))
+    nodes = f", from {before:,} nodes to {after:,}" * (before != after)
+    return f"The site is changed by {' and '.join(changes)}{nodes}."
+
+
 def _legend(comparison: Comparison) -> list[str]:
     lines = []
     if EASY_PLUS_PLUS in comparison.asked:
@@ -97,8 +106,8 @@ def _legend(comparison: Comparison) -> list[str]:
         lines.append(f"Under {', '.join(planners)}, dcoral plans with its {quantile:g} quantile.")
     if comparison.window_s is not None:
         lines.append(f"boost reorders the queue within a window of {duration(comparison.window_s)}.")
-    if (changes := " ".join(comparison.subject.changes)) not in comparison.subject.label:
-        lines.append(f"The site is changed by {changes}.")
+    if comparison.subject.changes:
+        lines.append(change_made(comparison))
     if idle := [each for each in comparison.asked if each.mode == "advisory" and each.estimator != "request"]:
         lines.append(
             f"In advisory mode, {idle[0].estimator_name} changes no schedule. Add --mode to act on it."

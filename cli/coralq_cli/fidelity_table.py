@@ -95,7 +95,7 @@ def site_remarks(sites: "Sites", fidelity: "Fidelity") -> list[str]:
 
     lines = sites.inference.describe() if sites.inference else []
     if not sites.inference and fidelity.verdict in ("rough", "poor"):
-        lines.append("--infer takes outages and users' caps from the log, which may improve the fit.")
+        lines.append("--infer takes outages, caps and holds from the log, which may improve the fit.")
     return [*lines, f"Not modelled: {'; '.join(not_modelled_of(sites))}."]
 
 

@@ -29,7 +29,7 @@ Changes = Annotated[
         "Repeatable.",
     ),
 ]
-Infer = Annotated[bool, typer.Option(help="Take the site's outages and users' caps from the log.")]
+Infer = Annotated[bool, typer.Option(help="Take outages, users' caps and holds from the log.")]
 Modes = Annotated[
     list[str] | None,
     typer.Option(

@@ -142,7 +142,7 @@ def compare(
     """Replay `variants`, by default the standard ones, beside the baseline and the subject's control.
 
     The baseline is EASY with requests. With `site`, a slurm.conf or an exported folder, it is that site as it
-    is, and the standard variants are the daemon's modes. `infer` takes outages and users' caps from the log.
+    is, and the standard variants are the daemon's modes. `infer` takes outages, caps and holds from the log.
 
     Each is replayed `repeats` times: 5 by default, and 3 past 100,000 jobs. The first has the seed `jitter`,
     of which 0 is the log as it is, and the others the seeds after it. `window_s` is boost's, and defaults to

@@ -97,11 +97,12 @@ def provenance_of_replays(
                 f"{variant.label} runs {len(schedule.workload):,} jobs and the baseline "
                 f"{len(baseline.workload):,}, so their means are not of the same jobs."
             )
-            notes[-1] += "".join(f" {each.sentence}" for each in left_out_of(schedule))
+            new = [each for each in left_out_of(schedule) if each not in left_out_of(baseline)]
+            notes[-1] += "".join(f" {each.sentence}" for each in new)
         elif variant.changes and np.array_equal(schedule.start_s, baseline.start_s):
             notes.append(f"With {' and '.join(variant.changes)}, every job starts just when it does without.")
     if sites and sites.inference:
-        notes.append("Outages and users' caps were inferred from this same log, which favours the fit.")
+        notes.append("Outages, caps and holds were inferred from this same log, which favours the fit.")
         if len(sites.changed) > 1:
             notes[-1] += " They hold after the change too, so raising a limit may show no gain."
     cannot_run = len(workload) - len(baseline.workload)

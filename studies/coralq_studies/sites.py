@@ -100,7 +100,7 @@ class LeftOut:
     def sentence(self) -> str:
         if self.jobs == 1:
             return f"Job {self.job_ids[0]} is left out, because {self.reason}."
-        return f"{self.jobs:,} jobs are left out, such as job {self.job_ids[0]}, because {self.reason}."
+        return f"{self.jobs:,} jobs are left out for the same reason as job {self.job_ids[0]}: {self.reason}."
 
 
 def left_out_of(schedule: Schedule) -> list[LeftOut]:

@@ -83,11 +83,9 @@ class Variant:
         if self == SITE_AS_IT_IS:
             return "slurm as it is"
         changes = " ".join(self.changes)
-        if len(changes) > _LONGEST_CHANGES:
-            changes = "changed"
+        named = f"slurm with {changes}" if len(changes) <= _LONGEST_CHANGES else "slurm as changed"
         parts = [
-            self.policy_name,
-            changes,
+            named if changes else self.policy_name,
             self.acts and self.mode,
             self.strength not in (None, SiteFactor().strength) and f"strength {self.strength:g}",
             self.window_s is not None and f"window {self.window_s / 3600:g} h",

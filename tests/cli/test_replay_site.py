@@ -115,7 +115,14 @@ def test_the_terminal_and_the_page_open_with_the_verdict_and_count_what_a_change
     text = " ".join(coralq("replay", "jobs.csv", *flags, tmp_path / "r.html").stdout.split())
     page = (tmp_path / "r.html").read_text()
     assert text.index("fit to the log is") < 40 and page.index("fit to the log is") < page.index('"answer"')
-    for words in ("are not of the same jobs", "Job wide is left out", "Inferred caps", "TopologyPlugin"):
+    for words in (
+        "are not of the same jobs",
+        "Job wide is left out",
+        "Inferred caps",
+        "TopologyPlugin",
+        "could not run at all",
+        "from 5 nodes to 2",
+    ):
         assert words in text and words in page
     assert re.search("light users.*partition main.*account .*processors: ", text)
     assert all(title in page for title in ("By partition", "By account", "Light against heavy users"))

@@ -143,8 +143,6 @@ def replay(
         comparison.write_evalys(schedules)
     elif schedule:
         comparison.write_schedules(schedule)
-    if not as_json:
-        print_comparison(comparison)
     answer = None
     if report:
         from coralq_cli.reports.replay import write_report
@@ -155,5 +153,7 @@ def replay(
         print_judged_json(
             comparison.summary() | {"written": written} | ({"answer": answer} if answer else {})
         )
-    elif written:
+        return
+    print_comparison(comparison)  # Only now, so that a closed pipe loses no file.
+    if written:
         say("\n".join(["", *([paragraph(answer), ""] if answer else []), f"Wrote {', '.join(written)}"]))

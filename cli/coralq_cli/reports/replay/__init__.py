@@ -3,6 +3,7 @@
 from pathlib import Path
 
 from coralq_cli import fidelity_table
+from coralq_cli.comparison_table import change_made
 from coralq_cli.flag_names import with_flags
 from coralq_cli.output import change, duration
 from coralq_cli.reports.page import write_page
@@ -22,10 +23,11 @@ def write_report(comparison: Comparison, path: str | Path) -> str:
     workload, fidelity, answer = comparison.workload, comparison.fidelity, wording.answer(comparison)
     first, last = (workload.local_time(time_s) for time_s in workload.jobs["submit_s"].iloc[[0, -1]])
     left_out = {**workload.dropped, **workload.skipped}
+    log = Path(workload.name).name or workload.name
     write_page(
         Path(path),
         "replay.html",
-        title=Path(workload.name).name or workload.name,
+        title=f"{comparison.sites.as_it_is.name} ({log})" if comparison.sites else log,
         workload=workload,
         machine=comparison.schedules[comparison.baseline].workload,
         dates=f"{first:%Y-%m-%d} to {last:%Y-%m-%d}" if first and last else "",
@@ -43,6 +45,7 @@ def write_report(comparison: Comparison, path: str | Path) -> str:
         charts=charts.draw_all(comparison),
         cannot_run=left_out_of(comparison.schedules[comparison.baseline]),
         left_out=[(count, (DROP_REASONS | SKIP_REASONS).get(why, why)) for why, count in left_out.items()],
+        change_made=change_made(comparison),
         most_rows=_MOST_ROWS,
         duration=duration,
         share=wording.share,

@@ -38,14 +38,24 @@ def answer(comparison: Comparison) -> str:
         longest += f" ({duration(worst_s)} in the worst replay)"
     costs = [
         f"{later} of jobs would start over 10 minutes later",
-        f"the longest wait would {longest}",
+        f"the longest wait would {longest}{_doubt(comparison, 'max_wait_s')}",
     ]
+    if (lost := len(comparison.schedules[comparison.baseline].workload) - comparison.effects.jobs) > 0:
+        costs.insert(0, f"{lost:,} of the jobs could not run at all, which flatters these figures")
     if before.wide_mean_wait_s is not None and after.wide_mean_wait_s is not None:
-        costs.append(f"wide jobs' mean wait would {_move(before.wide_mean_wait_s, after.wide_mean_wait_s)}")
+        wide = _move(before.wide_mean_wait_s, after.wide_mean_wait_s)
+        costs.append(f"wide jobs' mean wait would {wide}{_doubt(comparison, 'wide_mean_wait_s')}")
     light_s = before.light_users_mean_wait_s, after.light_users_mean_wait_s
     if comparison.sites and light_s[0] is not None and light_s[1] is not None:
-        costs.append(f"light users' mean wait would {_move(light_s[0], light_s[1])}")
+        light = _move(light_s[0], light_s[1])
+        costs.append(f"light users' mean wait would {light}{_doubt(comparison, 'light_users_mean_wait_s')}")
     return f"{_gain(comparison)} As for the cost, {', '.join(costs[:-1])}, and {costs[-1]}."
+
+
+def _doubt(comparison: Comparison, figure: str) -> str:
+    """Where the answer could be taken for a forecast, mark a move that some repeats reverse."""
+    ratios = comparison.ratios(comparison.subject, figure)
+    return " (perhaps by chance)" if comparison.sites and ratios and min(ratios) < 1 < max(ratios) else ""
 
 
 def _gain(comparison: Comparison) -> str:
