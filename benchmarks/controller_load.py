@@ -18,9 +18,15 @@ _DUMPS = ("JOB_INFO", "JOB_USER_INFO", "PRIORITY_FACTORS")
 _SINGLE = ("UPDATE_JOB", "JOB_INFO_SINGLE")
 
 
+def calls_so_far(slurm: Cluster) -> list[int]:
+    """The dumps, and the calls on single jobs, by the controller's own count."""
+    counts = dict(re.findall(r"REQUEST_(\w+) .* count:(\d+)", slurm.run("sdiag").stdout))
+    return [sum(int(counts.get(kind, 0)) for kind in kinds) for kinds in (_DUMPS, _SINGLE)]
+
+
 def count_calls(slurm: Cluster, mode: str) -> list[str]:
     settings = slurm.folder / "benchmark.toml"
-    settings.write_text(f'scheduler = "slurm"\nmode = "{mode}"')
+    settings.write_text(f'version = 2\nscheduler = "slurm"\nmode = "{mode}"')
     with private_daemon("--config", str(settings), folder=slurm.folder) as address, Client(address) as client:
         wait_for(lambda: client.status().HasField("followed_ago_s"), "the first pass")
         slurm.run("sdiag", "--reset")
@@ -28,9 +34,9 @@ def count_calls(slurm: Cluster, mode: str) -> list[str]:
         for second in range(1, SECONDS + 1):
             slurm.submit("--hold", "-t60")
             time.sleep(max(began + second - time.monotonic(), 0))
-        counts = dict(re.findall(r"REQUEST_(\w+) .* count:(\d+)", slurm.run("sdiag").stdout))
+        calls = calls_so_far(slurm)
         slurm.run("scancel", "--user=nobody")
-    return [mode, *(str(sum(int(counts.get(kind, 0)) for kind in kinds)) for kinds in (_DUMPS, _SINGLE))]
+    return [mode, *map(str, calls)]
 
 
 def main() -> None:

@@ -27,28 +27,42 @@ function slurm_job_submit(job_desc, ...)
 end
 """
 # This runs inside the cluster, so that entering it is not timed.
-_TIMER = f"""
-import json, subprocess, time
-times = {{"plain": [], "hooked": []}}
-for _ in range({PAIRS}):
+_TIMER = """
+import json, subprocess, sys, time
+times = {"plain": [], "hooked": []}
+for _ in range(int(sys.argv[1])):
     for name in times:
         began = time.perf_counter()
         subprocess.run(["sbatch", "--quiet", "--hold", "-t60", "-J", name, "--wrap", "true"], check=True)
         times[name].append((time.perf_counter() - began) * 1000)
+    time.sleep(float(sys.argv[2]))
 print(json.dumps(times))
 """
+
+
+def hook_by_name(slurm: Cluster) -> None:
+    with (slurm.folder / "job_submit.lua").open("a") as script:
+        script.write(_SWITCH.format(folder=slurm.folder))
+    slurm.reconfigure()
+
+
+def time_pairs(slurm: Cluster, pairs: int, pause_s: float = 0) -> dict[str, list[float]]:
+    """The milliseconds of each sbatch, with the hook and without."""
+    times = slurm.run(sys.executable, "-c", _TIMER, pairs, pause_s, timeout_s=600).stdout
+    advised = slurm.run("squeue", "--name=hooked", "--Format=admin_comment:").stdout.count("factor=")
+    if advised != pairs:
+        sys.exit(f"Only {advised} of the {pairs} hooked jobs got a site factor.")
+    return json.loads(times)
 
 
 def main() -> None:
     if reason := why_unavailable():
         sys.exit(f"Cannot measure: {reason}.")
     with Cluster(hooks=True) as slurm:
-        with (slurm.folder / "job_submit.lua").open("a") as script:
-            script.write(_SWITCH.format(folder=slurm.folder))
-        slurm.reconfigure()
+        hook_by_name(slurm)
         settings = slurm.folder / "benchmark.toml"
         settings.write_text(
-            'scheduler = "slurm"\nmode = "priority"\n[follow]\ninterval = "1h"\ncatch_up = "0s"'
+            'version = 2\nscheduler = "slurm"\nmode = "priority"\n[follow]\ninterval = "1h"\ncatch_up = "0s"'
         )
         os.environ.update(slurm.environment)
         with (
@@ -58,10 +72,7 @@ def main() -> None:
             history = (Job(job_id=f"old{n}", user="root", request_s=3600, processors=1) for n in range(1000))
             client.report(("finished", None, job, 100, "completed") for job in history)
             wait_for(lambda: client.status().mode == "priority", "priority mode")
-            times = json.loads(slurm.run(sys.executable, "-c", _TIMER, timeout_s=600).stdout)
-            advised = slurm.run("squeue", "--name=hooked", "--Format=admin_comment:").stdout.count("factor=")
-    if advised != PAIRS:
-        sys.exit(f"Only {advised} of the {PAIRS} hooked jobs got a site factor.")
+            times = time_pairs(slurm, PAIRS)
     plain = np.median(times["plain"])
     rows = [
         [name, f"{np.median(ms):.2f}", f"{np.percentile(ms, 99):.2f}", f"{np.median(ms) / plain:.2f}"]
