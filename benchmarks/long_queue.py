@@ -23,6 +23,7 @@ _TASKS = 250
 _USERS = ("daemon", "bin", "sys", "games", "man", "lp", "mail", "nobody")
 _SETTINGS = {
     "MaxJobCount": "200000",
+    "MessageTimeout": "60",
     "PriorityWeightFairshare": "100000",
     "PriorityWeightAge": "10000",
     "SchedulerParameters": "defer,sched_interval=600,bf_interval=600",

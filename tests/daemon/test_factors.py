@@ -171,12 +171,14 @@ def test_a_small_budget_goes_to_the_jobs_that_will_be_nearest_to_starting(site):
 def test_every_kind_of_job_is_revised_in_turn_though_a_pass_takes_few(site, monkeypatch):
     monkeypatch.setattr(waiting_estimates, "MOST_PER_PASS", 4)
     jobs = [site.submit(n, time_limit=100 + n, priority=n) for n in range(1, 11)]
-    estimates, asked, estimate = (
+    estimates, asked, revise = (
         waiting_estimates.WaitingEstimates(site.core.site),
         [],
-        site.core.site.estimate,
+        site.core.site.revise,
     )
-    monkeypatch.setattr(site.core.site, "estimate", lambda job: asked.append(job.request_s) or estimate(job))
+    monkeypatch.setattr(
+        site.core.site, "revise", lambda job, *at: asked.append(job.request_s) or revise(job, *at)
+    )
     for number in range(4):
         send(site.core.site, [end(f"e{number}", "user0", time.time(), 6000)])
         known = estimates.revise(jobs)

@@ -1,5 +1,6 @@
 """The latest estimates of waiting jobs. As in the replay, they are revised when a job of the user ends."""
 
+import time
 from collections.abc import Hashable, Sequence
 from operator import attrgetter
 
@@ -46,11 +47,11 @@ class WaitingEstimates:
     def estimate(self, job: QueuedJob) -> Estimate:
         """From what is known now."""
         if not self._is_current(kind := _kind(job), job):
-            described = slurm_jobs.describe(job, job.time_limit or 0)
-            described.ClearField("submit_s")
-            known = self._site.news_of(described.user), self._site.estimate(read_job(described))
+            described = read_job(slurm_jobs.describe(job, job.time_limit or 0))
+            news = self._site.news_of(described.user)
+            answer = self._site.revise(described, max(time.time(), described.submit_s), None)
             self._known.pop(kind, None)  # The order is that of the revisions.
-            self._known[kind] = known
+            self._known[kind] = news, Estimate(answer.estimate_s, answer.upper_s, answer.rank_s)
         return self._known[kind][1]
 
     def _is_current(self, kind: Hashable, job: QueuedJob) -> bool:
