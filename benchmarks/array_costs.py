@@ -5,7 +5,6 @@
 The refit needs the `train` extra.
 """
 
-import socket
 import sys
 import tempfile
 import threading
@@ -24,12 +23,11 @@ from coralq_predictor import Dcoral, evaluate
 from coralq_proto import Client, Job
 from coralq_workloads import Workload, synthetic_log
 from coralq_workloads.timeline import recorded_events
-from daemon_checkouts import cpu_of_family
+from daemon_checkouts import ask_hook, cpu_of_family
 
 SIZES = (20_000, 200_000)
 HISTORY_JOBS = 300_000  # The most that a refit reads.
 _BATCH, _RUNNING, _HOOK_BUDGET_MS = 1000, 500, 50
-_HOOK_LINE = "coralq1\tscheduler=slurm\tuser={}\tlimit_min=60\tprocessors=1\n"
 
 
 def array_log(tasks: int) -> Workload:
@@ -98,11 +96,7 @@ def hook_calls(folder: Path, rows: list[list[str]], name: str) -> Iterator[None]
 
 def hook_ms(folder: Path, user: str) -> float:
     began = time.perf_counter()
-    with socket.socket(socket.AF_UNIX) as connection:
-        connection.connect(str(folder / "hook.sock"))
-        connection.sendall(_HOOK_LINE.format(user).encode())
-        if b"estimate_s" not in connection.recv(4096):
-            sys.exit("The hook's socket gave no estimate.")
+    ask_hook(folder / "hook.sock", Job(user=user, request_s=3600, processors=8))
     return (time.perf_counter() - began) * 1000
 
 

@@ -9,8 +9,10 @@ import collections
 import collections.abc
 import json
 import logging
+import shutil
 import sys
 import tempfile
+import warnings
 from functools import partial
 from pathlib import Path
 
@@ -19,10 +21,11 @@ import pandas as pd
 from common import cpu_seconds, load, markdown
 from coralq_backfill_sim import replay
 from coralq_predictor import Dcoral, Model
+from coralq_predictor.card import CARD_FILE, NETWORK_FILE
 from coralq_workloads import Workload
 from coralq_workloads.swf_format import FIELDS
 
-_RUNS = (("easy", "request"), ("conservative", "request"), ("easy", "dcoral"), ("boost", "dcoral"))
+
 
 
 def accasim_seconds(workload: Workload) -> float:
@@ -57,19 +60,34 @@ def accasim_seconds(workload: Workload) -> float:
     return seconds
 
 
+def uncompiled(model: Model) -> Model:
+    """Without its plain weights, onnxruntime runs a model."""
+    with tempfile.TemporaryDirectory() as folder, warnings.catch_warnings(action="ignore"):
+        for name in (CARD_FILE, NETWORK_FILE):
+            shutil.copy(model.folder / name, folder)
+        return Model(folder)
+
+
 def main() -> None:
     kth, curie, model = load("KTH"), load("CEA-Curie"), Model()
     baseline = len(kth) / accasim_seconds(kth)
     rows = [["AccaSim, EASY", f"{baseline:,.0f}", "1.0×", "-"]]
-    for policy, estimator in _RUNS:
+    runs = [
+        ("easy", "`request`", None),
+        ("conservative", "`request`", None),
+        ("easy", "`dcoral`", model),
+        ("easy", "`dcoral` in onnxruntime", uncompiled(model)),
+        ("boost", "`dcoral`", model),
+    ]
+    for policy, estimator, network in runs:
 
-        def run(log: Workload, policy: str = policy, estimator: str = estimator) -> None:
-            replay(log, policy, Dcoral(model) if estimator == "dcoral" else None)
+        def run(log: Workload, policy: str = policy, network: Model | None = network) -> None:
+            replay(log, policy, network and Dcoral(network))
 
         small = len(kth) / cpu_seconds(partial(run, kth), repeats=5)
-        large = len(curie) / cpu_seconds(partial(run, curie), repeats=2)
+        large = len(curie) / cpu_seconds(partial(run, curie), repeats=1)
         rows.append(
-            [f"`{policy}`, `{estimator}`", f"{small:,.0f}", f"{small / baseline:,.1f}×", f"{large:,.0f}"]
+            [f"`{policy}`, {estimator}", f"{small:,.0f}", f"{small / baseline:,.1f}×", f"{large:,.0f}"]
         )
     markdown(["Jobs a second", "KTH", "Against AccaSim", "CEA-Curie"], rows)
 
