@@ -36,6 +36,7 @@ SCRIPTS = (
     *(f"coflow_policies.py {part}" for part in ("facebook", "coflowsim", "light-tail", "unseen")),
     *(f"coflow_training.py {part}" for part in ("seeds", "light-tail")),
     "poster_table.py",
+    "limit_advice.py",
     "slurm_fidelity.py",
     "slurm_inference.py",
     "fair_share.py",

@@ -23,6 +23,7 @@ from coralq_cli.commands import (
     generate,
     import_log,
     inspect_log,
+    limits,
     load_model,
     refit,
     remove_jobs,
@@ -60,6 +61,7 @@ app.command()(fetch.fetch)
 app.command()(generate.generate)
 app.command()(serve.serve)
 app.command()(estimate.estimate)
+app.command()(limits.limits)
 app.command()(status.status)
 app.command("import")(import_log.import_log)
 app.command()(load_model.load_model)

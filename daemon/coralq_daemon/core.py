@@ -6,6 +6,7 @@ from importlib.metadata import version
 from coralq_daemon.coflow_service import CoflowService
 from coralq_daemon.learning.learner import Learner
 from coralq_daemon.learning.models import Models
+from coralq_daemon.limits.hints import Hints
 from coralq_daemon.logs import Problems
 from coralq_daemon.replays import Replays
 from coralq_daemon.scheduler.control import Control
@@ -25,6 +26,8 @@ class Core:
         self.models = Models(settings, store, self.problems)
         self.site, self.learner = self.models.site, Learner(self.models, settings, self.problems)
         self.losses = Losses(self.site)
+        self.store_path = store.path
+        self.hints = Hints(settings.hint_every, self.site, store.path) if settings.hint_every else None
 
     def load_model(self, folder: str = "") -> str:
         return self.models.load(folder)

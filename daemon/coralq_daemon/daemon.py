@@ -60,6 +60,8 @@ def running(settings: Settings) -> Iterator[Core]:
         enter(repeating("sweep of lost jobs", core.site.forget_overdue, 3600, core.problems))
         enter(repeating("sweep of idle replays", core.replays.cancel_idle, 1, core.problems))
         enter(core.learner.running())
+        if core.hints:
+            enter(repeating("preparation of hints", core.hints.keep_up, 5, core.problems))
         if settings.state is None:
             log("no_state", "The history will be lost at exit. Give --state DIR to keep it.", logging.WARNING)
         message = f"Serving {core.site.model.id} at {' and '.join(addresses)}"

@@ -28,6 +28,7 @@ _EVERY_ADDRESS = ("0.0.0.0", "[::]")
 _JOBS_IN_REQUEST: dict[str, Callable[[Any], Iterable[pb.Job]]] = {
     "Estimate": lambda request: [request.job],
     "EstimateBatch": lambda request: request.jobs,
+    "Revise": lambda request: [revision.job for revision in request.revisions],
     "Status": lambda _: [],
 }
 

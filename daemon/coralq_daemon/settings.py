@@ -146,6 +146,7 @@ class Settings(_Table):
     window: Duration = 48 * 3600.0
     partitions: Names = ()
     admin_comment: bool = True
+    hint_every: Annotated[Duration, Field(ge=3600)] | None = None
     follow: Follow = Follow()
     retention: Retention = Retention()
     learning: Learning = Learning()

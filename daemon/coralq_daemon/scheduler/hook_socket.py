@@ -49,6 +49,19 @@ def answer(core: Core, line: bytes) -> bytes:
 
 
 def _advise_slurm(core: Core, request: Mapping[str, str]) -> Reply:
+    return _mark_and_factor(core, request) | _hint(core, request)
+
+
+def _hint(core: Core, request: Mapping[str, str]) -> Reply:
+    if core.hints is None:
+        return {}
+    cluster = core.control.policy.cluster
+    queue = ",".join(cluster.partitions_of(request.get("queue")))
+    limit_min = int(request.get("limit_min", 0)) or cluster.default_limit(queue)
+    return core.hints.take(_job(request, limit_min * 60, queue)) if limit_min else {}
+
+
+def _mark_and_factor(core: Core, request: Mapping[str, str]) -> Reply:
     policy = core.control.policy
     if not policy.comments:  # The job has no id yet, so only the follower can record a change to it.
         if policy.mode_for(request.get("queue")) != "advisory":
@@ -92,6 +105,10 @@ def _advise_pbs(core: Core, request: Mapping[str, str]) -> Reply:
 
 
 def _estimate(core: Core, request: Mapping[str, str], request_s: int, queue: str) -> Estimate:
+    return core.site.estimate(_job(request, request_s, queue))
+
+
+def _job(request: Mapping[str, str], request_s: int, queue: str) -> Job:
     job = Job(
         job_id="",
         user=request.get("user") or values.user_name(int(request["user_id"])),
@@ -103,7 +120,7 @@ def _estimate(core: Core, request: Mapping[str, str], request_s: int, queue: str
         queue=queue[:MAX_TEXT],
         **dict(zip(DETAILS, usable_details(_detail(request, name) for name in DETAILS), strict=True)),
     )
-    return core.site.estimate(check_job(job))
+    return check_job(job)
 
 
 def _detail(request: Mapping[str, str], name: str) -> str | float | None:

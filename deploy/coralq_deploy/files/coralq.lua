@@ -136,8 +136,19 @@ local function attempt(action, job)
     slurm.log_info("coralq: jobs are accepted unchanged for a while: %s", tostring(result))
 end
 
+-- The daemon sends only numbers, so it cannot put words on a user's terminal.
+local function show_hint(reply)
+    local minutes, runs, ran = ((reply.hint_min or "") .. " " .. (reply.hint_runs or "") .. " "
+        .. (reply.hint_ran_min or "")):match("^(%d+) (%d+) (%d+)$")
+    if minutes then
+        slurm.log_user("%s", "CoralQ: your last " .. runs .. " jobs like this ran at most " .. ran .. " min. "
+            .. "With --time=" .. minutes .. " they may start sooner; see `coralq limits`.")
+    end
+end
+
 local function advise(job_desc)
     local reply = ask(describe, job_desc)
+    show_hint(reply)
     if not reply.mark then
         return
     end
