@@ -24,6 +24,7 @@ class Daemon:
     def __init__(self, folder, environment=None, **settings):
         self.folder, self._environment = Path(folder), environment
         self.settings = {"listen": f"unix:{folder}/coralq.sock", "state": "coralq-state", **settings}
+        self.settings.setdefault("forecast", {"enabled": False})  # Its process would slow every test.
         self.file, self.hook_path = self.folder / "test.toml", self.folder / "hook.sock"
         self.process = self.client = None
 

@@ -36,6 +36,7 @@ from coralq_cli.commands import (
     transfer,
     tune,
     undo,
+    when,
 )
 from coralq_cli.output import guard_streams, say, warn
 from coralq_common.errors import CoralQError
@@ -62,6 +63,7 @@ app.command()(generate.generate)
 app.command()(serve.serve)
 app.command()(estimate.estimate)
 app.command()(limits.limits)
+app.command()(when.when)
 app.command()(status.status)
 app.command("import")(import_log.import_log)
 app.command()(load_model.load_model)

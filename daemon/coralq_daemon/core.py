@@ -4,6 +4,7 @@ import time
 from importlib.metadata import version
 
 from coralq_daemon.coflow_service import CoflowService
+from coralq_daemon.forecast.forecasts import Forecasts
 from coralq_daemon.learning.learner import Learner
 from coralq_daemon.learning.models import Models
 from coralq_daemon.limits.hints import Hints
@@ -28,6 +29,7 @@ class Core:
         self.losses = Losses(self.site)
         self.store_path = store.path
         self.hints = Hints(settings.hint_every, self.site, store.path) if settings.hint_every else None
+        self.forecasts = Forecasts(settings, self.site, store.path)
 
     def load_model(self, folder: str = "") -> str:
         return self.models.load(folder)
@@ -43,4 +45,5 @@ class Core:
         status.problems.extend(self.problems.current())
         if control.followed_at is not None:
             status.followed_ago_s = time.monotonic() - control.followed_at
+        self.forecasts.describe(status)
         return status

@@ -52,6 +52,9 @@ _GAUGES = {
     "median_wait_s": ("coralq_median_wait_seconds", "Their median wait."),
     "p99_wait_s": ("coralq_p99_wait_seconds", "The 99th percentile of their waits."),
     "max_wait_s": ("coralq_max_wait_seconds", "Their longest wait."),
+    "forecast_age_s": ("coralq_forecast_age_seconds", "Age of the latest forecast of starts."),
+    "forecast_log_error": ("coralq_forecast_log_error", "Mean of |ln(forecast wait / real wait)|."),
+    "forecast_upper_coverage": ("coralq_forecast_covered_ratio", "Share of jobs that kept their bound."),
     "open_replays": ("coralq_open_replays", "Open replay scopes."),
     "followed_ago_s": ("coralq_followed_ago_seconds", "Time since the scheduler's jobs were last read."),
 }

@@ -15,11 +15,12 @@ from coralq_daemon.access import Trust, creating_with_mode, credentials, prepare
 from coralq_daemon.callers import Caller, Identify
 from coralq_daemon.core import Core
 from coralq_daemon.limits.service import LimitService
+from coralq_daemon.forecast.service import StartService
 from coralq_daemon.login import Gate, add_own_runtimes
 from coralq_daemon.runtime_service import RuntimeService
 from coralq_daemon.settings import Tls
 from coralq_proto.channel import split_address
-from coralq_proto.v1 import limits_pb2_grpc, runtime_pb2_grpc
+from coralq_proto.v1 import limits_pb2_grpc, runtime_pb2_grpc, starts_pb2_grpc
 
 _DRAIN_S = 5
 _WORKERS = 16  # Beside one for each replay.
@@ -34,7 +35,8 @@ _LOGIN_OPTIONS = (  # Anyone who reaches the port can connect, and each connecti
 def _add_user_services(core: Core, server: grpc.Server, identify: Identify) -> list[str]:
     """Add the services that show each caller their own jobs, and return their names."""
     limits_pb2_grpc.add_LimitServiceServicer_to_server(LimitService(core, identify), server)
-    return ["coralq.v1.LimitService"]
+    starts_pb2_grpc.add_StartServiceServicer_to_server(StartService(core, identify), server)
+    return ["coralq.v1.LimitService", "coralq.v1.StartService"]
 
 
 @contextmanager

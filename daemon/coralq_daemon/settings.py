@@ -94,6 +94,10 @@ class Follow(_Table):
     pbs_accounting: Place = Path("/var/spool/pbs/server_priv/accounting")
 
 
+class Forecast(_Table):
+    enabled: bool = True
+
+
 class Retention(_Table):
     jobs: PositiveInt = 2_000_000
     age: Annotated[Duration, AfterValidator(_a_day_or_more)] | None = None
@@ -148,6 +152,7 @@ class Settings(_Table):
     admin_comment: bool = True
     hint_every: Annotated[Duration, Field(ge=3600)] | None = None
     follow: Follow = Follow()
+    forecast: Forecast = Forecast()
     retention: Retention = Retention()
     learning: Learning = Learning()
     limits: Limits = Limits()

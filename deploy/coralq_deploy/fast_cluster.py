@@ -154,13 +154,14 @@ class FastCluster:
         """Start a program that ends with the cluster. It prints to `folder/log`."""
         self.run("sh", "-c", '"$@" >>"$0" 2>&1 &', self.folder / log, *command, fast=fast)
 
-    def serve(self, *settings: str) -> str:
+    def serve(self, *settings: str, forecasts: bool = False) -> str:
         """Start CoralQ's daemon on the fast clock, with these lines of TOML, and return its address.
 
         Its state is in `folder/coralq-state`, and its log in `folder/coralq.log`.
         """
         address = f"unix:{self.folder}/coralq.sock"
         common = ['scheduler = "slurm"', f'listen = "{address}"', 'state = "coralq-state"']
+        common.append(f"forecast.enabled = {str(forecasts).lower()}")
         self._write("daemon.toml", [*common, *settings])
         python = ("env", "FAKETIME_DONT_FAKE_MONOTONIC=1", sys.executable)
         coralq = (*python, "-m", "coralq_deploy.fast_timers", self.speed)

@@ -5,5 +5,6 @@ from coralq_proto.client import Client
 from coralq_proto.coflow_client import CoflowClient
 from coralq_proto.messages import Answer, Job
 from coralq_proto.replay_scope import ReplayScope
+from coralq_proto.start_client import StartClient
 
-__all__ = ["Answer", "Client", "CoflowClient", "DaemonError", "Job", "ReplayScope"]
+__all__ = ["Answer", "Client", "CoflowClient", "DaemonError", "Job", "ReplayScope", "StartClient"]

@@ -11,6 +11,8 @@ from .fidelity import Fidelity as Fidelity
 from .fidelity import fidelity_of as fidelity_of
 from .provenance import Provenance as Provenance
 from .ranges import Range as Range
+from .starts.scoring import WaitScores as WaitScores
+from .starts.scoring import score_waits as score_waits
 from .tuning import Tuning as Tuning
 from .tuning import tune as tune
 from .variants import Variant as Variant

@@ -50,7 +50,7 @@ def read_nodes(site: SiteRecords, selection: Selection, remarks: Remarks) -> dic
             continue
         if id(record) not in of_record:
             of_record[id(record)] = _node(name, record, selection, site.exported, remarks)
-        nodes[name] = replace(of_record[id(record)], name=name)
+        nodes[name] = replace(of_record[id(record)], name=name, down=name in unusable[-1:])
     if unusable and site.exported:
         remarks.warnings.append(f"Down or drained at the export, and replayed as up: {listed(unusable)}.")
     elif unusable:

@@ -22,6 +22,7 @@ class Node:
     features: frozenset[str] = frozenset()
     weight: int = 1
     cpus_per_unit: int = 1  # CPUs go out in these steps: a core's under CR_Core, a socket's under CR_Socket.
+    down: bool = False  # Or drained, at the export. A replay ignores this; a forecast does not.
 
 
 @dataclass(frozen=True)

@@ -16,6 +16,7 @@ from coralq_backfill_sim.slurm.setup import Setup
 from coralq_common.compiling import unchecked
 from coralq_workloads.timeline import RANK, UPPER
 
+Step = Callable[[layouts.State], tuple[int, bool]]
 _JOBS_PER_PROGRESS = 200
 _TALLIES = 6
 
@@ -37,11 +38,19 @@ def new_state(setup: Setup, feed: Feed, spare_shares: int = 0) -> layouts.State:
     )
 
 
+def step_for(state: layouts.State) -> Step:
+    """The kernel for this state and its copies. Finding it takes longer than a short replay."""
+    return unchecked(advance, state)
+
+
 def run_state(
-    state: layouts.State, feed: Feed, progress: Callable[[int, int], None] | None = None
+    state: layouts.State,
+    feed: Feed,
+    progress: Callable[[int, int], None] | None = None,
+    step: Step | None = None,
 ) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
     machine = state.machines
-    step, arrived, over, shown = unchecked(advance, state), machine["arrived"].data, False, 0
+    step, arrived, over, shown = step or step_for(state), machine["arrived"].data, False, 0
     jobs = state.queue.jobs
     while not over:
         logged, over = step(state)

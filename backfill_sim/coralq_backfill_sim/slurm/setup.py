@@ -1,7 +1,7 @@
 """A site and a log, as the numbers that both forms of the policy schedule."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple, get_type_hints
 
@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from coralq_backfill_sim.bursts import large_bursts
 from coralq_backfill_sim.modes import Mode, SiteFactor, factor_scale
-from coralq_backfill_sim.site.model import Priority, Site
+from coralq_backfill_sim.site.model import Association, Priority, Site
 from coralq_backfill_sim.slurm.arrivals import Arrivals, arrivals_of
 from coralq_backfill_sim.slurm.cut_runtimes import with_whole_runtimes
 from coralq_backfill_sim.slurm.layout import Layout
@@ -87,6 +87,8 @@ class Setup:
     most_nodes: list[int]  # That each option can take.
     limits: list[Limit]
     counters: int
+    counter_keys: list[Hashable]  # What each counts, as `LimitTable` names it.
+    associations: list[Association]
     tree: list[Account]
     usage: list[float]  # Each association's own, at the start.
     resets_s: list[float]  # When all usage is forgotten.
@@ -143,6 +145,8 @@ def set_up(
         [maker.most_nodes[each.node_set, each.nodes, each.spread] for each in options],
         maker.limit_table.limits,
         len(maker.limit_table.counters),
+        list(maker.limit_table.counters),
+        maker.associations.all,
         maker.associations.tree(),
         [each.raw_usage if from_now and each.user else 0.0 for each in maker.associations.all],
         _resets_s(site.priority, workload),

@@ -1,5 +1,6 @@
 """`coralq evaluate`."""
 
+from pathlib import Path
 from typing import Annotated
 
 import typer
@@ -8,6 +9,9 @@ from coralq_cli.extras import prepare_training
 from coralq_cli.log_options import Log, LogReader, reads_logs
 from coralq_cli.options import Json, ModelFolder, Quantile
 from coralq_cli.output import duration, print_json, print_table, progress_bar, say
+from coralq_cli.site_options import SitePath
+from coralq_cli.wait_scores import evaluate_waits
+from coralq_common.errors import CoralQError
 
 
 @reads_logs
@@ -23,14 +27,28 @@ def evaluate(
         bool,
         typer.Option("--learning", help="Also score DCORAL as the daemon refits it. Needs the train extra."),
     ] = False,
+    waits: Annotated[
+        bool, typer.Option("--waits", help="Score forecasts of when jobs start, and not of their runtimes.")
+    ] = False,
+    site: SitePath = None,
+    forecasts: Annotated[
+        Path | None, typer.Option(metavar="OUT.csv", help="With --waits, save each job's forecast.")
+    ] = None,
     as_json: Json = False,
 ) -> None:
-    """Score the estimators on a log's last 80%.
+    """Score the estimators on a log's last 80%, or start forecasts on its second half.
 
     Each learns that a job ended when the log says that it did.
 
     Example: coralq evaluate site.swf --model site-model
     """
+    if waits:
+        if estimator or learning or quantile != 0.9:
+            raise CoralQError("--estimator, --learning and --quantile are for runtimes. Leave out --waits.")
+        evaluate_waits(log, reader, site, model, forecasts, as_json)
+        return
+    if site or forecasts:
+        raise CoralQError("--site and --forecasts are for start forecasts. Add --waits.")
     if learning:
         prepare_training("onnx", "onnxscript")
     from coralq_studies.estimators import ESTIMATORS, Estimators

@@ -46,6 +46,14 @@ def status(server: Server = None, as_json: Json = False) -> None:
         )
     else:
         say("No job that this model estimated has finished yet.")
+    if now.HasField("forecast_age_s"):
+        say(f"The forecast of starts is {duration(now.forecast_age_s)} old.")
+    if now.scored_forecasts:
+        say(
+            f"{now.scored_forecasts:,} forecasts scored: log error {now.forecast_log_error:.2f}; "
+            f"{now.forecast_within_twice:.0%} were right within a factor of 2, and "
+            f"{now.forecast_upper_coverage:.0%} of the jobs kept their bound."
+        )
     if now.learning:
         say(f"Learning: {now.learning}.")
     if len(now.models) > 1:

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from coralq_slurm import Job, job_formats, values
 from coralq_slurm.commands import new_delimiter, run, split_columns
 
-_OWN_COLUMNS = ("Feature", "Prefer", "tres-per-job", "tres-per-node", "AccrueTime")
+_OWN_COLUMNS = ("Feature", "Prefer", "tres-per-job", "tres-per-node", "AccrueTime", "Dependency")
 _COLUMNS = [*dict.fromkeys([*job_formats.COLUMNS, *_OWN_COLUMNS])]
 
 
@@ -17,6 +17,7 @@ class QueuedJob(Job):
     tres: str | None = None  # Requested while it waits, and then allocated.
     tres_per_job: str | None = None
     tres_per_node: str | None = None
+    dependency: str | None = None  # As squeue prints it: `afterok:7(unfulfilled)`.
 
 
 def load_jobs(*filters: str) -> list[QueuedJob]:
@@ -32,4 +33,7 @@ def load_jobs(*filters: str) -> list[QueuedJob]:
         job.accrue_time = values.integer(table["AccrueTime"][row]) or None
         job.tres_per_job = values.text(table["tres-per-job"][row])
         job.tres_per_node = values.text(table["tres-per-node"][row])
+        job.dependency = values.text(table["Dependency"][row])
+        if job.array_tasks_waiting:
+            job.array_tasks_parallel = values.integer(table["ArrayTaskID"][row].partition("%")[2])
     return jobs

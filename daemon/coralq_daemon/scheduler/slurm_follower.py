@@ -42,6 +42,7 @@ def following_slurm(core: Core) -> Iterator[None]:
     follower, interval_s = QueueFollower(core), core.settings.follow.interval
     try:
         with (
+            core.forecasts.running(core.problems),
             repeating("queue follower", follower.one_pass, interval_s, core.problems, core.control.wake),
             repeating("accounting follower", AccountingFollower(core).one_pass, interval_s, core.problems),
         ):
@@ -107,6 +108,7 @@ class QueueFollower:
         policy, failure = self._check_cluster()
         now_s, jobs = time.time(), self._queue.jobs()
         self._control.followed_at = time.monotonic()
+        self._core.forecasts.offer(jobs, now_s)
         self._records.follow(jobs)
         goal = self._goal(jobs, policy, now_s, only_soft_limits=failure is not None)
         needs = self._editor.needs(jobs, goal)

@@ -556,6 +556,12 @@ class StatusResponse(_message.Message):
     MEDIAN_WAIT_S_FIELD_NUMBER: _builtins.int
     P99_WAIT_S_FIELD_NUMBER: _builtins.int
     MAX_WAIT_S_FIELD_NUMBER: _builtins.int
+    FORECAST_AGE_S_FIELD_NUMBER: _builtins.int
+    FORECAST_CPU_S_FIELD_NUMBER: _builtins.int
+    SCORED_FORECASTS_FIELD_NUMBER: _builtins.int
+    FORECAST_LOG_ERROR_FIELD_NUMBER: _builtins.int
+    FORECAST_WITHIN_TWICE_FIELD_NUMBER: _builtins.int
+    FORECAST_UPPER_COVERAGE_FIELD_NUMBER: _builtins.int
     version: _builtins.str
     model_id: _builtins.str
     quantile: _builtins.float
@@ -598,6 +604,16 @@ class StatusResponse(_message.Message):
     median_wait_s: _builtins.float
     p99_wait_s: _builtins.float
     max_wait_s: _builtins.float
+    forecast_age_s: _builtins.float
+    """The age of the queue that the latest forecast of starts is of, and the CPU time that it cost."""
+    forecast_cpu_s: _builtins.float
+    scored_forecasts: _builtins.int
+    """Of a sample of the latest forecasts, those whose job has started or passed its bound. The rest are over these."""
+    forecast_log_error: _builtins.float
+    """The mean of |ln(forecast / wait)|, where less than ten minutes counts as ten."""
+    forecast_within_twice: _builtins.float
+    """The share for which that ratio lies between a half and two."""
+    forecast_upper_coverage: _builtins.float
     @_builtins.property
     def problems(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
         """What is wrong now. A healthy daemon has none."""
@@ -635,13 +651,29 @@ class StatusResponse(_message.Message):
         median_wait_s: _builtins.float | None = ...,
         p99_wait_s: _builtins.float | None = ...,
         max_wait_s: _builtins.float | None = ...,
+        forecast_age_s: _builtins.float | None = ...,
+        forecast_cpu_s: _builtins.float | None = ...,
+        scored_forecasts: _builtins.int = ...,
+        forecast_log_error: _builtins.float | None = ...,
+        forecast_within_twice: _builtins.float | None = ...,
+        forecast_upper_coverage: _builtins.float | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["_followed_ago_s", b"_followed_ago_s", "_mae_s", b"_mae_s", "_max_wait_s", b"_max_wait_s", "_mean_wait_s", b"_mean_wait_s", "_median_wait_s", b"_median_wait_s", "_model_uptime_s", b"_model_uptime_s", "_p99_wait_s", b"_p99_wait_s", "_request_mae_s", b"_request_mae_s", "_underestimated_share", b"_underestimated_share", "followed_ago_s", b"followed_ago_s", "mae_s", b"mae_s", "max_wait_s", b"max_wait_s", "mean_wait_s", b"mean_wait_s", "median_wait_s", b"median_wait_s", "model_uptime_s", b"model_uptime_s", "p99_wait_s", b"p99_wait_s", "request_mae_s", b"request_mae_s", "underestimated_share", b"underestimated_share"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_followed_ago_s", b"_followed_ago_s", "_forecast_age_s", b"_forecast_age_s", "_forecast_cpu_s", b"_forecast_cpu_s", "_forecast_log_error", b"_forecast_log_error", "_forecast_upper_coverage", b"_forecast_upper_coverage", "_forecast_within_twice", b"_forecast_within_twice", "_mae_s", b"_mae_s", "_max_wait_s", b"_max_wait_s", "_mean_wait_s", b"_mean_wait_s", "_median_wait_s", b"_median_wait_s", "_model_uptime_s", b"_model_uptime_s", "_p99_wait_s", b"_p99_wait_s", "_request_mae_s", b"_request_mae_s", "_underestimated_share", b"_underestimated_share", "followed_ago_s", b"followed_ago_s", "forecast_age_s", b"forecast_age_s", "forecast_cpu_s", b"forecast_cpu_s", "forecast_log_error", b"forecast_log_error", "forecast_upper_coverage", b"forecast_upper_coverage", "forecast_within_twice", b"forecast_within_twice", "mae_s", b"mae_s", "max_wait_s", b"max_wait_s", "mean_wait_s", b"mean_wait_s", "median_wait_s", b"median_wait_s", "model_uptime_s", b"model_uptime_s", "p99_wait_s", b"p99_wait_s", "request_mae_s", b"request_mae_s", "underestimated_share", b"underestimated_share"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_followed_ago_s", b"_followed_ago_s", "_mae_s", b"_mae_s", "_max_wait_s", b"_max_wait_s", "_mean_wait_s", b"_mean_wait_s", "_median_wait_s", b"_median_wait_s", "_model_uptime_s", b"_model_uptime_s", "_p99_wait_s", b"_p99_wait_s", "_request_mae_s", b"_request_mae_s", "_underestimated_share", b"_underestimated_share", "active_jobs", b"active_jobs", "configured_mode", b"configured_mode", "durable", b"durable", "finished_jobs", b"finished_jobs", "followed_ago_s", b"followed_ago_s", "future_jobs", b"future_jobs", "learning", b"learning", "mae_s", b"mae_s", "max_wait_s", b"max_wait_s", "mean_wait_s", b"mean_wait_s", "median_wait_s", b"median_wait_s", "mode", b"mode", "model_id", b"model_id", "model_uptime_s", b"model_uptime_s", "models", b"models", "open_replays", b"open_replays", "p99_wait_s", b"p99_wait_s", "problems", b"problems", "quantile", b"quantile", "request_mae_s", b"request_mae_s", "scheduler", b"scheduler", "scored_jobs", b"scored_jobs", "started_jobs", b"started_jobs", "underestimated_share", b"underestimated_share", "uptime_s", b"uptime_s", "version", b"version"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_followed_ago_s", b"_followed_ago_s", "_forecast_age_s", b"_forecast_age_s", "_forecast_cpu_s", b"_forecast_cpu_s", "_forecast_log_error", b"_forecast_log_error", "_forecast_upper_coverage", b"_forecast_upper_coverage", "_forecast_within_twice", b"_forecast_within_twice", "_mae_s", b"_mae_s", "_max_wait_s", b"_max_wait_s", "_mean_wait_s", b"_mean_wait_s", "_median_wait_s", b"_median_wait_s", "_model_uptime_s", b"_model_uptime_s", "_p99_wait_s", b"_p99_wait_s", "_request_mae_s", b"_request_mae_s", "_underestimated_share", b"_underestimated_share", "active_jobs", b"active_jobs", "configured_mode", b"configured_mode", "durable", b"durable", "finished_jobs", b"finished_jobs", "followed_ago_s", b"followed_ago_s", "forecast_age_s", b"forecast_age_s", "forecast_cpu_s", b"forecast_cpu_s", "forecast_log_error", b"forecast_log_error", "forecast_upper_coverage", b"forecast_upper_coverage", "forecast_within_twice", b"forecast_within_twice", "future_jobs", b"future_jobs", "learning", b"learning", "mae_s", b"mae_s", "max_wait_s", b"max_wait_s", "mean_wait_s", b"mean_wait_s", "median_wait_s", b"median_wait_s", "mode", b"mode", "model_id", b"model_id", "model_uptime_s", b"model_uptime_s", "models", b"models", "open_replays", b"open_replays", "p99_wait_s", b"p99_wait_s", "problems", b"problems", "quantile", b"quantile", "request_mae_s", b"request_mae_s", "scheduler", b"scheduler", "scored_forecasts", b"scored_forecasts", "scored_jobs", b"scored_jobs", "started_jobs", b"started_jobs", "underestimated_share", b"underestimated_share", "uptime_s", b"uptime_s", "version", b"version"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__followed_ago_s: _TypeAlias = _typing.Literal["followed_ago_s"]  # noqa: Y015
     _WhichOneofArgType__followed_ago_s: _TypeAlias = _typing.Literal["_followed_ago_s", b"_followed_ago_s"]  # noqa: Y015
+    _WhichOneofReturnType__forecast_age_s: _TypeAlias = _typing.Literal["forecast_age_s"]  # noqa: Y015
+    _WhichOneofArgType__forecast_age_s: _TypeAlias = _typing.Literal["_forecast_age_s", b"_forecast_age_s"]  # noqa: Y015
+    _WhichOneofReturnType__forecast_cpu_s: _TypeAlias = _typing.Literal["forecast_cpu_s"]  # noqa: Y015
+    _WhichOneofArgType__forecast_cpu_s: _TypeAlias = _typing.Literal["_forecast_cpu_s", b"_forecast_cpu_s"]  # noqa: Y015
+    _WhichOneofReturnType__forecast_log_error: _TypeAlias = _typing.Literal["forecast_log_error"]  # noqa: Y015
+    _WhichOneofArgType__forecast_log_error: _TypeAlias = _typing.Literal["_forecast_log_error", b"_forecast_log_error"]  # noqa: Y015
+    _WhichOneofReturnType__forecast_upper_coverage: _TypeAlias = _typing.Literal["forecast_upper_coverage"]  # noqa: Y015
+    _WhichOneofArgType__forecast_upper_coverage: _TypeAlias = _typing.Literal["_forecast_upper_coverage", b"_forecast_upper_coverage"]  # noqa: Y015
+    _WhichOneofReturnType__forecast_within_twice: _TypeAlias = _typing.Literal["forecast_within_twice"]  # noqa: Y015
+    _WhichOneofArgType__forecast_within_twice: _TypeAlias = _typing.Literal["_forecast_within_twice", b"_forecast_within_twice"]  # noqa: Y015
     _WhichOneofReturnType__mae_s: _TypeAlias = _typing.Literal["mae_s"]  # noqa: Y015
     _WhichOneofArgType__mae_s: _TypeAlias = _typing.Literal["_mae_s", b"_mae_s"]  # noqa: Y015
     _WhichOneofReturnType__max_wait_s: _TypeAlias = _typing.Literal["max_wait_s"]  # noqa: Y015
@@ -660,6 +692,16 @@ class StatusResponse(_message.Message):
     _WhichOneofArgType__underestimated_share: _TypeAlias = _typing.Literal["_underestimated_share", b"_underestimated_share"]  # noqa: Y015
     @_typing.overload
     def WhichOneof(self, oneof_group: _WhichOneofArgType__followed_ago_s) -> _WhichOneofReturnType__followed_ago_s | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__forecast_age_s) -> _WhichOneofReturnType__forecast_age_s | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__forecast_cpu_s) -> _WhichOneofReturnType__forecast_cpu_s | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__forecast_log_error) -> _WhichOneofReturnType__forecast_log_error | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__forecast_upper_coverage) -> _WhichOneofReturnType__forecast_upper_coverage | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__forecast_within_twice) -> _WhichOneofReturnType__forecast_within_twice | None: ...
     @_typing.overload
     def WhichOneof(self, oneof_group: _WhichOneofArgType__mae_s) -> _WhichOneofReturnType__mae_s | None: ...
     @_typing.overload

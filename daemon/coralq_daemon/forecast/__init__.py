@@ -1,0 +1,1 @@
+"""Start forecasts. The daemon holds only their results; `child` makes them, in a process of its own."""
