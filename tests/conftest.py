@@ -18,6 +18,7 @@ settings.load_profile("seeded")
 KERNEL_TESTS = [  # These have the marker `kernels` as a whole.
     "backfill_sim",
     "emulation/test_coflowsim.py",
+    "emulation/test_orders.py",
     "emulation/test_physical.py",
     "predictor/test_arrays_and_workflows.py",
     "predictor/test_estimators.py",

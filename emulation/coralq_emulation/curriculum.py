@@ -1,6 +1,6 @@
 """The traces that a search or a training run learns from."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 from coralq_emulation.traces.generate import heavy_tailed_trace, perturbed_trace
@@ -13,17 +13,23 @@ _TRAINING_SEEDS = 1 << 41
 
 @dataclass(frozen=True)
 class Curriculum:
-    """Endless perturbed copies of `originals`, or synthetic traces if there are none.
+    """Endless perturbed copies of `originals`, or, if there are none, what `generator` makes of a seed.
 
     Without `perturb`, it is the originals themselves, both for training and for validation, as in the paper.
     """
 
     originals: Sequence[Trace] = ()
     perturb: bool = True
+    generator: Callable[[int], Trace] = heavy_tailed_trace
 
     @property
     def is_fixed(self) -> bool:
         return bool(self.originals) and not self.perturb
+
+    @property
+    def is_mixed(self) -> bool:
+        """Whether its traces may differ in kind and scale."""
+        return not self.originals and self.generator is not heavy_tailed_trace
 
     @property
     def is_synthetic(self) -> bool:
@@ -47,6 +53,6 @@ class Curriculum:
 
     def _trace(self, number: int, seed: int) -> Trace:
         if not self.originals:
-            return heavy_tailed_trace(seed)
+            return self.generator(seed)
         original = self.originals[number % len(self.originals)]
         return perturbed_trace(original, seed) if self.perturb else original

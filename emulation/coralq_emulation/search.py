@@ -11,15 +11,17 @@ from typing import Literal
 import numpy as np
 from numpy.typing import NDArray
 
+from coralq_common.errors import CoralQError
 from coralq_emulation.curriculum import Curriculum
-from coralq_emulation.fabric import Fabric
+from coralq_emulation.fabric import LEARNING_SLACK, Fabric
 from coralq_emulation.policies import Policy, named_policy
-from coralq_emulation.simulator.simulation import simulate
+from coralq_emulation.running import simulate
 from coralq_emulation.thresholds import THRESHOLDS, FixedThresholds, rising
 from coralq_emulation.traces.model import Trace
 from coralq_emulation.tuned import TunedThresholds
 
 GENERATIONS = 200
+MOST_GENERATIONS = 1_000_000
 
 _PAIRS = 3  # A generation has twice as many candidates.
 _NOISE_DECADES = 0.12
@@ -27,6 +29,7 @@ _LEARNING_RATE = 0.35
 _LONGEST_MOVE_DECADES = 0.1
 _JUMP_DECADES = (0.1, 0.4, 1.5)
 _VALIDATION_TRACES = 10
+_MIXED_VALIDATION_TRACES = 40
 
 Decades = NDArray[np.float64]
 Cost = Callable[[Decades, Sequence[Trace]], float]
@@ -34,13 +37,16 @@ Cost = Callable[[Decades, Sequence[Trace]], float]
 
 def search_thresholds(
     curriculum: Curriculum,
-    fabric: Fabric,
+    fabric: Fabric | None = None,
     discipline: Literal["sent", "progress"] = "sent",
     *,
     generations: int = GENERATIONS,
     seed: int = 0,
     progress: Callable[[int, int], None] = lambda done, total: None,
 ) -> TunedThresholds:
+    """The fixed thresholds with the lowest mean CCT on the curriculum's traces."""
+    fabric = fabric or Fabric(slack=LEARNING_SLACK)
+
     def policy_cost(policy: Policy, traces: Sequence[Trace]) -> float:
         return float(np.mean([np.log(simulate(trace, policy, fabric).mean_cct_s) for trace in traces]))
 
@@ -52,8 +58,12 @@ def search_thresholds(
             yield generation
             progress(generation + 1, generations)
 
-    validation = curriculum.validation_traces(_VALIDATION_TRACES)
-    start = min(_ladders(validation[0]), key=lambda ladder: cost(ladder, validation))
+    if not 0 <= generations <= MOST_GENERATIONS:
+        raise CoralQError(f"There are {generations:,} generations. Give 0 to {MOST_GENERATIONS:,}.")
+    is_mixed = curriculum.is_mixed
+    validation = curriculum.validation_traces(_MIXED_VALIDATION_TRACES if is_mixed else _VALIDATION_TRACES)
+    ladders = _wide_ladders(validation) if is_mixed else _ladders(validation[0])
+    start = min(ladders, key=lambda ladder: cost(ladder, validation))
     random = np.random.default_rng(seed)
     if curriculum.is_fixed:
         best = _climb(start, cost, validation, counted(), random)
@@ -77,6 +87,13 @@ def _ladders(trace: Trace) -> list[Decades]:
     large = np.log10(sizes[np.searchsorted(np.cumsum(sizes), sizes.sum() / 2)])
     rungs = np.arange(1 - THRESHOLDS, 1)
     return [large + top + rungs * gap for top in (-0.3, 0.0, 0.3) for gap in (0.3, 0.45, 0.6)]
+
+
+def _wide_ladders(traces: Sequence[Trace]) -> list[Decades]:
+    """Geometric ladders around the median size, for traces whose scales differ."""
+    middle = np.log10(np.median([float(coflow.total_bytes) for trace in traces for coflow in trace.coflows]))
+    rungs = np.arange(THRESHOLDS) - THRESHOLDS // 2
+    return [middle + up + rungs * gap for up in (0.5, 1.2) for gap in (0.5, 0.7, 0.9)]
 
 
 def _evolve(

@@ -1,16 +1,16 @@
 """The seam between a multi-level feedback queue and whatever chooses its thresholds.
 
-Once a step, the simulator or a real coordinator shows a `ThresholdSource` the active coflows, and gets the
-nine thresholds between ten queues. A source sees only what a coordinator could know: never a size.
+Once a step, the simulator or a real coordinator shows a `ThresholdSource` a snapshot, and gets the nine
+thresholds between ten queues. One whose `at_arrivals` is true is also asked when a coflow arrives or ends.
 """
 
 import math
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
 from itertools import pairwise
 from typing import Protocol
 
 from coralq_common.errors import CoralQError
+from coralq_emulation.snapshot import Snapshot
 from coralq_emulation.units import MB, PAPER_LINK_BYTES_PER_S, PAPER_STEP_S
 
 QUEUES = 10
@@ -19,34 +19,13 @@ THRESHOLDS = QUEUES - 1
 AALO_THRESHOLDS_BYTES = tuple(10.0**power * MB for power in range(1, QUEUES))
 
 
-@dataclass(frozen=True)
-class ActiveCoflow:
-    """What is known of a coflow that has arrived and not finished. `width` counts all its flows."""
-
-    id: int
-    width: int
-    sent_bytes: float
-    duration_s: float
-
-
-@dataclass(frozen=True)
-class Snapshot:
-    """The active coflows, and the scale of the fabric that carries them."""
-
-    coflows: Sequence[ActiveCoflow]
-    ports: int
-    link_bytes_per_s: float = PAPER_LINK_BYTES_PER_S
-    step_s: float = PAPER_STEP_S
-
-    @property
-    def step_bytes(self) -> float:
-        """What one link carries in one step. Policies measure sizes in this unit, to fit any fabric."""
-        return self.link_bytes_per_s * self.step_s
-
-
 class ThresholdSource(Protocol):
     def thresholds(self, snapshot: Snapshot, /) -> Sequence[float]:
-        """Return one to nine rising thresholds, in bytes. They hold until the next step."""
+        """Return one to nine rising thresholds, in bytes. They hold until it is asked again."""
+
+
+def is_asked_at_arrivals(source: object) -> bool:
+    return bool(getattr(source, "at_arrivals", False))
 
 
 class FixedThresholds:
@@ -61,7 +40,10 @@ class FixedThresholds:
 
 def check_thresholds(thresholds: Iterable[float]) -> tuple[float, ...]:
     """Return the thresholds as a tuple, or say why they cannot separate the queues."""
-    values = tuple(map(float, thresholds))
+    try:
+        values = tuple(map(float, thresholds))
+    except (TypeError, ValueError):
+        raise CoralQError(f"The thresholds are {thresholds!r:.60}. Give a list of sizes in bytes.") from None
     if not 1 <= len(values) <= THRESHOLDS:
         raise CoralQError(f"There are {len(values)} thresholds. Give 1 to {THRESHOLDS}, for {QUEUES} queues.")
     for position, value in enumerate(values, start=1):
@@ -74,6 +56,13 @@ def check_thresholds(thresholds: Iterable[float]) -> tuple[float, ...]:
                 f"({lower / MB:g} MB). Give them in increasing order."
             )
     return values
+
+
+def aalo_thresholds(step_bytes: float) -> tuple[float, ...]:
+    """Aalo's defaults, in the same proportion to a step's bytes as on the paper's fabric."""
+    return tuple(
+        size * step_bytes / (PAPER_LINK_BYTES_PER_S * PAPER_STEP_S) for size in AALO_THRESHOLDS_BYTES
+    )
 
 
 def flow_credit_bytes(step_bytes: float) -> float:

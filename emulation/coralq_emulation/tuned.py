@@ -6,7 +6,8 @@ from typing import Literal
 
 from coralq_common.cards import Document, Positive, read_document
 from coralq_common.errors import CoralQError
-from coralq_emulation.thresholds import FixedThresholds, Snapshot, check_thresholds
+from coralq_emulation.snapshot import Snapshot
+from coralq_emulation.thresholds import FixedThresholds, check_thresholds
 
 
 class TunedThresholds(Document):

@@ -1,4 +1,3 @@
-import runpy
 import shutil
 import subprocess
 import sys
@@ -10,13 +9,11 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import coralq_emulation
+from coflow_traces import traces
 from coralq_emulation import Coflow, Fabric, FixedThresholds, Policy, Simulation, Trace, simulate
+from coralq_emulation.reference import reference_ccts
 from coralq_emulation.thresholds import flow_credit_bytes
 from coralq_emulation.traces.generate import heavy_tailed_trace
-
-reference_ccts = runpy.run_path(Path(__file__).parents[2] / "benchmarks/coflow_reference.py")[
-    "reference_ccts"
-]
 
 RATE = 1e6
 THRESHOLDS = (130_001, 710_003, 2_900_007)
@@ -27,21 +24,6 @@ disciplines = st.sampled_from(DISCIPLINES)
 def policy(discipline, thresholds=THRESHOLDS):
     source = FixedThresholds(thresholds) if discipline in ("sent", "progress") else None
     return Policy(discipline, source, discipline)
-
-
-@st.composite
-def traces(draw):
-    """Crowded little traces, with repeated ports, missing flows, equal flows and equal arrival times."""
-    random = np.random.default_rng(draw(st.integers(0, 2**32)))
-    ports, coflows = draw(st.integers(1, 6)), []
-    for number in range(draw(st.integers(1, 7))):
-        mappers, reducers = (random.integers(ports, size=random.integers(1, 6)) for _ in range(2))
-        columns = mappers.size if draw(st.booleans()) else 1
-        sizes = 10 ** random.uniform(4, 6.3, (reducers.size, columns))
-        sizes.flat[1:] *= random.random(sizes.size - 1) > 0.15
-        arrival_s = draw(st.sampled_from([0, 1, random.uniform(0, 6)]))
-        coflows.append(Coflow(number, arrival_s, mappers, reducers, sizes))
-    return Trace(ports, coflows)
 
 
 def plans(trace, discipline, slack):

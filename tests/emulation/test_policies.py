@@ -12,6 +12,7 @@ from coralq_emulation import (
     ActiveCoflow,
     Coflow,
     Fabric,
+    FinishedCoflow,
     FixedThresholds,
     Policy,
     Snapshot,
@@ -19,8 +20,11 @@ from coralq_emulation import (
     heavy_tailed_trace,
     load_actor,
     named_policy,
+    scaled_trace,
     simulate,
+    traffic_trace,
 )
+from coralq_emulation.baselines.gittins import gittins_ranks
 from coralq_emulation.curriculum import Curriculum
 from coralq_emulation.search import search_thresholds
 from coralq_emulation.traces.generate import skewed_trace
@@ -41,7 +45,7 @@ def test_the_shipped_actor_s_thresholds_depend_on_the_state(trace):
     assert (thresholds.max(axis=0) / thresholds.min(axis=0) > 1.05).all()
 
 
-@pytest.mark.parametrize("name", ["static", "mdrl", "progress"])
+@pytest.mark.parametrize("name", ["static", "mdrl", "progress", "gittins"])
 def test_a_policy_carries_over_to_a_slow_fabric_with_small_flows(trace, name):
     # 16 Mbit/s, a step of 0.16 s, and flows from 256 bytes. Powers of two keep the arithmetic the same.
     fast, slow = Fabric(), Fabric(link_bytes_per_s=Fabric().link_bytes_per_s / 64, step_s=10 / 64)
@@ -91,6 +95,50 @@ def test_the_search_is_seeded_and_finds_the_gap_between_two_sizes():
     tuned = search_thresholds(curriculum, fabric, generations=10)
     assert tuned == search_thresholds(curriculum, fabric, generations=10)
     assert tuned.speedup_over_aalo > 1.5
+
+
+@pytest.mark.parametrize("name", ["mdrl", "gittins"])
+def test_adaptive_thresholds_follow_the_sizes_of_finished_coflows(name):
+    sizes = np.random.default_rng(0).lognormal(18, 2, 256)
+
+    def thresholds(old, new):
+        history = [FinishedCoflow(n, 9, size * (old if n < 56 else new), 1) for n, size in enumerate(sizes)]
+        return np.array(named_policy(name).source.thresholds(Snapshot([], 16, history=history)))
+
+    assert thresholds(1000, 1000) == pytest.approx(1000 * thresholds(1, 1), rel=1e-3)
+    assert np.log(thresholds(1, 1000) / thresholds(1, 1)).mean() > np.log(100)
+
+
+def test_gittins_ranks_are_flat_for_exponential_sizes_and_fall_for_uniform_ones():
+    sizes = np.linspace(0, 10, 2001)
+    assert gittins_ranks(sizes, np.exp(-sizes / 2)) == pytest.approx(2, rel=1e-3)
+    assert gittins_ranks(sizes, 1 - sizes / 10) == pytest.approx((10 - sizes[:-1]) / 2)
+
+
+@pytest.mark.parametrize("scale", [0.01, 10])
+def test_the_shipped_actor_beats_aalo_at_any_scale(scale):
+    traces = [scaled_trace(traffic_trace("narrow-large", seed, ports=8), scale) for seed in range(4)]
+    totals_s = [
+        sum(simulate(each, named_policy(name), Fabric(slack=0.02)).mean_cct_s for each in traces)
+        for name in ("mdrl", "aalo")
+    ]
+    assert totals_s[0] < totals_s[1]
+
+
+def test_an_adaptive_actor_of_format_version_2_opens():
+    actor = load_actor(VERSION_1.parent / "version-2")
+    history = [FinishedCoflow(n, 4, 10.0**n, 1) for n in range(3, 9)]
+    thresholds = actor.thresholds(Snapshot([ActiveCoflow(1, 4, 1e9, 12)], ports=4, history=history))
+    assert actor.at_arrivals and len(thresholds) == 9 and (np.diff(thresholds) > 0).all()
+    assert not load_actor(VERSION_1).at_arrivals
+
+
+def test_an_oversized_network_is_refused_unread(tmp_path):
+    folder = shutil.copytree(VERSION_1, tmp_path / "policy")
+    with (folder / "actor.onnx").open("wb") as file:
+        file.truncate(2**40)
+    with pytest.raises(CoralQError, match=r"actor\.onnx: it holds more than"):
+        load_actor(folder)
 
 
 def test_files_of_format_version_1_open():

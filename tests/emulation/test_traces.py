@@ -4,8 +4,17 @@ import numpy as np
 import pytest
 
 from coralq_emulation import Coflow, Trace, format_trace, heavy_tailed_trace, perturbed_trace, read_trace
+from coralq_emulation.traces import text
 from coralq_emulation.traces.bins import bin_of, bin_table
 from coralq_emulation.traces.generate import light_tail_trace, skewed_trace
+from coralq_emulation.traces.reshape import (
+    offered_load,
+    scaled_trace,
+    shifted_trace,
+    trace_at_load,
+    trace_on_ports,
+)
+from coralq_emulation.traces.traffic import KINDS, family_trace, traffic_trace
 from coralq_emulation.units import MB
 from coralq_workloads import CoralQError
 
@@ -140,3 +149,86 @@ def test_light_tail_has_a_hundred_large_coflows():
 def test_the_bins_include_their_limits():
     assert bin_of(Coflow(1, 0, range(5), range(10), 5 * MB)) == "SN"
     assert bin_of(Coflow(1, 0, range(3), range(17), 5 * MB + 1)) == "LW"
+
+
+def square(side, number=1):
+    return f"{number} 0 {side} {'0 ' * side}{side} {'0:1 ' * side}\n"
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        ("1 1\n" + square(20_000), "line 2: that makes 400,000,000 flows, and a trace may have 100,000,000"),
+        ("1 3\n" + "".join(square(7000, n) for n in range(3)), "line 4: that makes 147,000,000 flows"),
+        ("1 1000001\n", "line 1: that makes 1,000,001 coflows"),
+    ],
+    ids=["one coflow", "together", "coflows"],
+)
+def test_a_trace_past_a_limit_is_refused_before_any_flow_is_made(tmp_path, monkeypatch, content, message):
+    monkeypatch.setattr(text, "Coflow", None)
+    with pytest.raises(CoralQError, match=message):
+        read(tmp_path, content)
+
+
+@pytest.mark.parametrize("pack", [bytes, gzip.compress])
+def test_too_much_text_is_refused_packed_or_not(tmp_path, monkeypatch, pack):
+    monkeypatch.setattr(text, "MAX_TEXT_BYTES", MB)
+    with pytest.raises(CoralQError, match="1 MB of text"):
+        read(tmp_path, pack(TEXT.encode() + b" " * MB))
+
+
+@pytest.mark.parametrize(
+    ("build", "message"),
+    [
+        (lambda: Coflow(1, 0, range(20_000), range(20_000), 1), "20,000 mappers × 20,000 reducers"),
+        (lambda: heavy_tailed_trace(ports=1, coflows=10**9), "1,000,000 coflows"),
+        (lambda: traffic_trace("light", ports=10_000, coflows=10**6), "100,000,000 flows"),
+        (lambda: traffic_trace("light", ports=1500, coflows=400), "100,000,000 flows"),
+        (lambda: traffic_trace("pareto", coflows=5, load=1e-300), "arrivals would span"),
+        (lambda: heavy_tailed_trace(coflows=5, load=1e-300), "arrivals would span"),
+        (lambda: scaled_trace(heavy_tailed_trace(coflows=5), float("nan")), "The factor is nan"),
+        (lambda: trace_at_load(Trace(1, [Coflow(1, 0, [0], [0], 1)]), 0.5), "arrive at once"),
+        (lambda: traffic_trace("best"), "not a kind of traffic"),
+    ],
+)
+def test_generators_refuse_what_would_pass_a_limit(build, message):
+    with pytest.raises(CoralQError, match=message):
+        build()
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_every_kind_is_seeded_has_its_load_and_reads_back(tmp_path, kind):
+    trace = traffic_trace(kind, 1, ports=8, coflows=150, load=0.4)
+    assert (trace.ports, len(trace.coflows), trace.synthetic) == (8, 150, True)
+    assert offered_load(trace) == pytest.approx(0.4, rel=0.1)
+    assert trace.fingerprint() == traffic_trace(kind, 1, ports=8, coflows=150, load=0.4).fingerprint()
+    assert read(tmp_path, format_trace(trace)).fingerprint() == trace.fingerprint()
+    assert len(traffic_trace(kind, ports=1, coflows=1).coflows) == 1
+
+
+def test_the_family_spans_ports_and_scales():
+    traces = [family_trace(seed, coflows=10) for seed in range(20)]
+    sizes = [trace.total_bytes for trace in traces]
+    assert len({trace.ports for trace in traces}) > 8 and max(sizes) > 100 * min(sizes)
+
+
+def test_reshaping_changes_one_thing_at_a_time():
+    trace = heavy_tailed_trace(1, ports=20, coflows=100)
+    sizes, load = np.array([coflow.total_bytes for coflow in trace.coflows]), offered_load(trace)
+
+    def factors(other):
+        return np.array([coflow.total_bytes for coflow in other.coflows]) / sizes
+
+    small, shifted = scaled_trace(trace, 0.01), shifted_trace(trace, 30)
+    assert factors(small) == pytest.approx(0.01, rel=1e-3) and offered_load(small) == pytest.approx(
+        load, 1e-3
+    )
+    assert factors(shifted).tolist() == [1] * 50 + [30] * 50
+    assert offered_load(Trace(20, shifted.coflows[50:])) == pytest.approx(
+        offered_load(Trace(20, trace.coflows[50:]))
+    )
+    assert offered_load(trace_at_load(trace, 0.9)) == pytest.approx(0.9)
+    for ports in (7, 60):
+        moved = trace_on_ports(trace, ports)
+        assert (factors(moved) == 1).all()
+        assert {port for coflow in moved.coflows for port in coflow.mappers} == set(range(ports))

@@ -5,9 +5,19 @@ import numpy as np
 import pytest
 from stable_baselines3 import DDPG
 
-from coralq_emulation import Coflow, Fabric, FixedThresholds, Policy, Trace, load_actor, simulate
+from coralq_emulation import (
+    Coflow,
+    Fabric,
+    FixedThresholds,
+    Policy,
+    Trace,
+    load_actor,
+    simulate,
+    traffic_trace,
+)
 from coralq_emulation.curriculum import Curriculum
 from coralq_emulation.mdrl import training
+from coralq_emulation.mdrl.adaptive_environment import AdaptiveEnv
 from coralq_emulation.mdrl.agent import make_agent
 from coralq_emulation.mdrl.checkpoint import read_record
 from coralq_emulation.mdrl.settings import make_settings
@@ -55,13 +65,39 @@ def test_ddpg_learns_a_toy_case_and_the_exported_actor_does_what_it_learned(tmp_
     assert str(Path(__file__).parents[2]).encode() not in (tmp_path / "actor.onnx").read_bytes()
 
 
-@pytest.mark.parametrize("algorithm", ["ddpg", "td3"])
-def test_a_resumed_run_equals_an_unbroken_one(tmp_path, no_export, algorithm):
+def test_the_adaptive_reward_is_the_time_saved_against_the_action_zero():
+    trace = traffic_trace("lognormal", ports=6, coflows=60)
+    environment = AdaptiveEnv(lambda number: trace, Fabric(slack=0.02))
+
+    def episode(action):
+        environment.reset()
+        total, done = 0.0, False
+        while not done:
+            state, reward, done, _, _ = environment.step(np.full(4, action, dtype=np.float32))
+            assert state in environment.observation_space
+            total += reward
+        return total, environment._episode.simulation.elapsed_s().sum()
+
+    (nothing, plain_s), (reward, moved_s) = episode(0), episode(0.1)
+    assert nothing == 0 != reward == pytest.approx(20 * (1 - moved_s / plain_s))
+
+
+def test_a_checkpoint_of_format_version_2_resumes(tmp_path, no_export):
+    shutil.copy(Path(__file__).parent / "fixtures/version-2/checkpoint.npz", tmp_path)
+    settings = read_record(tmp_path / "checkpoint.npz").settings.model_copy(update={"steps": 64})
+    record = training.train(CURRICULUM, FABRIC, settings, TOO_HIGH, tmp_path)
+    assert settings.adaptive and [score.steps for score in record.curve] == [32, 64]
+
+
+@pytest.mark.parametrize(
+    "changes", [{"algorithm": "ddpg"}, {"algorithm": "td3"}, {"preset": "adaptive"}], ids=str
+)
+def test_a_resumed_run_equals_an_unbroken_one(tmp_path, no_export, changes):
     def arrays(name):
         with np.load(tmp_path / name / "checkpoint.npz") as saved:
             return {key: saved[key].tobytes() for key in saved}
 
-    settings = {**TINY, "algorithm": algorithm, "buffer_size": 50}
+    settings = {**TINY, **changes, "buffer_size": 50}
     train(tmp_path / "unbroken", steps=96, **settings)
     train(tmp_path / "resumed", steps=64, **settings)
     train(tmp_path / "resumed", steps=96, **settings)
@@ -111,6 +147,8 @@ def test_the_paper_preset_has_the_paper_s_settings():
         ("best", {}, "not a preset"),
         ("paper", {"speed": 1}, "not a setting"),
         ("paper", {"tau": "2"}, "tau is"),
+        ("default", {"buffer_size": 10**12}, "buffer_size is"),
+        ("adaptive", {"reward": "paper"}, "has no reward"),
     ],
 )
 def test_bad_settings_are_refused(preset, changes, message):

@@ -5,13 +5,15 @@ import json
 import os
 from contextlib import ExitStack
 from itertools import accumulate
+from pathlib import Path
 
 import pytest
 
 from coralq_cli.private_daemon import private_daemon
-from coralq_emulation import Coflow, load_actor, read_trace
-from coralq_emulation.testbed.settings import FRAME_BYTES, PAYLOAD_BYTES, SHIPPED, Settings
+from coralq_emulation import Coflow, read_trace
+from coralq_emulation.testbed.settings import FRAME_BYTES, PAYLOAD_BYTES, Settings
 
+POLICY = Path(__file__).parents[1] / "emulation/fixtures/version-1"
 RATE = Settings(link_mbit=10).payload_bytes_per_s
 SLOW = ("--link-mbit", 10)
 
@@ -23,13 +25,13 @@ def test_the_default_comparison_with_every_output(mininet, coralq, trace_file, t
     outputs = ("--report", report, "--cct", cct, "--save-trace", saved)
     done = coralq("coflow", "emulate", trace, "--repeats", 2, *outputs)
 
-    names = ["fair", "aalo", "static", "mdrl", "progress"]
+    names = ["fair", "aalo", "static", "mdrl", "progress", "learned"]
     order = [line.split()[4].rstrip(",") for line in done.stderr.splitlines() if line.startswith("Run ")]
     assert order == [*names, *names[1:], "fair"]
     assert all(f"\n{name} " in done.stdout for name in names)
     assert "Simulated" in done.stdout and "Q9" in done.stdout
     rows = list(csv.DictReader(cct.read_text().splitlines()))
-    assert len(rows) == 5 * 2 * 2
+    assert len(rows) == 6 * 2 * 2
     assert all(float(row["cct_s"]) > 0 and float(row["simulated_cct_s"]) > 0 for row in rows)
     assert read_trace(saved).total_bytes == 420_000
     page = report.read_text()
@@ -37,12 +39,12 @@ def test_the_default_comparison_with_every_output(mininet, coralq, trace_file, t
 
 
 def test_bytes_move_down_the_bands_at_the_daemons_thresholds(mininet, emulate, trace_file, tmp_path):
-    # A copy of the shipped actor that can only answer with these thresholds, which nothing else knows.
+    # A copy of an actor that can only answer with these thresholds, which nothing else knows.
     expected = [RATE * seconds for seconds in (0.4, 0.9, 1.5, 10, 20, 30, 40, 50, 60)]
-    card = json.loads((SHIPPED / "mdrl" / "card.json").read_text())
+    card = json.loads((POLICY / "card.json").read_text())
     card["action"] |= {"centre": [size / (RATE * 0.05) for size in expected], "reach_decades": 1e-9}
     (tmp_path / "card.json").write_text(json.dumps(card))
-    (tmp_path / "actor.onnx").write_bytes((SHIPPED / "mdrl" / "actor.onnx").read_bytes())
+    (tmp_path / "actor.onnx").write_bytes((POLICY / "actor.onnx").read_bytes())
     growing = Coflow(1, 0, [0], [1], RATE * 1.9)
 
     with private_daemon(f"--coflow-policy={tmp_path}") as address:
@@ -134,8 +136,3 @@ def test_missing_programs_are_named_with_their_packages(coralq, tmp_path):
         doctor = json.loads(coralq("doctor", "--json", *flags, env=bare).stdout)
     cures = {check["name"]: check["cure"] for check in doctor["checks"] if check["section"] == "Testbed"}
     assert "mininet" in cures["mnexec"] and "qemu-system-x86" in cures["qemu-system-x86_64"]
-
-
-def test_the_shipped_actor_suits_the_testbed():
-    card = load_actor(SHIPPED / "mdrl").card
-    assert card.training["fabric"]["link_bytes_per_s"] == pytest.approx(Settings().payload_bytes_per_s)

@@ -5,7 +5,7 @@ import subprocess
 
 import pytest
 
-from coralq_emulation import Coflow, FixedThresholds, Policy, Trace, named_policy, simulate
+from coralq_emulation import Coflow, FixedThresholds, Order, Policy, Trace, named_policy, simulate
 from coralq_emulation.testbed.calibration import band_share, calibrate
 from coralq_emulation.testbed.channel import RunError
 from coralq_emulation.testbed.sandbox import Launch, inside_command, namespace_launch
@@ -94,6 +94,26 @@ def test_rising_thresholds_promote_nothing(session):
     run = replay(session, Policy("rising", Rising()), Coflow(1, 0, [0], [1], RATE * 0.8))
     assert (1e12,) in [change.thresholds_bytes for change in run.threshold_changes]
     assert run.host_bytes[1] < RATE * 0.3 < run.host_bytes[2]
+
+
+def test_an_order_is_followed_and_a_starved_coflow_can_take_the_lead_again(session):
+    seen = []
+
+    class Swapping:
+        """Coflow 2 overtakes coflow 1, and falls behind again once it has sent for 0.2 s."""
+
+        def order(self, snapshot):
+            seen.append(snapshot)
+            ahead = [c.id for c in snapshot.coflows if c.id == 2 and c.sent_bytes < RATE * 0.2]
+            return Order(ahead, hold_s=0.01)
+
+    pair = [Coflow(1, 0, [0], [1, 2], [[100], [RATE]]), Coflow(2, 0.1, [0], [2], RATE * 0.6)]
+    run = replay(session, Policy("swapping", Swapping()), *pair)
+    assert [(change.coflow_id, change.queue) for change in run.queue_changes] == [(1, 1), (2, 2)]
+    assert 1.15 < run.cct_s[0] < 0.1 + run.cct_s[1]
+    first = [snapshot.coflows[0] for snapshot in seen if len(snapshot.coflows) == 2][-1]
+    assert (first.senders, first.receivers, first.finished_flow_bytes) == ({0: 1}, {2: 1}, (100,))
+    assert [(c.id, c.total_bytes) for c in seen[-1].history] == [(1, pair[0].total_bytes)]
 
 
 def test_progress_starts_a_wide_coflow_low(session):

@@ -5,25 +5,25 @@ import os
 import socket
 import threading
 from collections import Counter
-from contextlib import ExitStack
 
 import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from coralq_cli.coflow.emulate_lineup import Lineup
-from coralq_cli.coflow.lineup import PolicyFlags
 from coralq_emulation import ActiveCoflow, Coflow, Fabric, Snapshot, Trace, heavy_tailed_trace, read_trace
 from coralq_emulation.testbed import experiment
 from coralq_emulation.testbed.channel import Channel, RunError, exchange
 from coralq_emulation.testbed.experiment import SteadySource
 from coralq_emulation.testbed.inside import agent
-from coralq_emulation.testbed.inside.fifo import rate_limits
-from coralq_emulation.testbed.scaling import ScaledSource, aalo_thresholds, fit, least_duration_s
+from coralq_emulation.testbed.inside.fifo import queues_for_order, rate_limits
+from coralq_emulation.testbed.scaling import ScaledSource, fit, least_duration_s
 from coralq_emulation.testbed.settings import SHIPPED, Settings
 from coralq_emulation.testbed.workload import builtin_trace
-from coralq_emulation.thresholds import AALO_THRESHOLDS_BYTES
+from coralq_emulation.thresholds import AALO_THRESHOLDS_BYTES, aalo_thresholds
+from coralq_studies.coflow.emulation import names_for_testbed, prepare_series
+from coralq_studies.coflow.emulation_results import EmulationResults
+from coralq_studies.coflow.lineup import Lineup
 
 
 def local_bytes(trace):
@@ -113,7 +113,7 @@ def test_a_source_sees_the_original_and_its_thresholds_are_scaled():
     class Source:
         def thresholds(self, snapshot):
             seen.append(snapshot)
-            return aalo_thresholds(scaling.source_fabric)
+            return aalo_thresholds(scaling.source_fabric.step_bytes)
 
     active = ActiveCoflow(widest.id, 30, 1e9 * scaling.size_factor, 40 * scaling.time_factor)
     thresholds = ScaledSource(Source(), scaling).thresholds(Snapshot([active], 6, 6e6, 0.05))
@@ -126,9 +126,36 @@ def test_thresholds_tuned_on_the_trace_as_it_runs_are_labelled(tmp_path):
     scaling = fit(Trace(9, [Coflow(1, 5, [8], [1], 1000)]), Settings())
     tuned = json.loads((SHIPPED / "static.json").read_text()) | {"trained_on": [scaling.trace.fingerprint()]}
     (tmp_path / "tuned.json").write_text(json.dumps(tuned))
-    lineup = Lineup(scaling, ["progress"], PolicyFlags(str(tmp_path / "tuned.json"), None, None, None))
-    assert [policy.name for policy in lineup.policies(ExitStack())] == ["progress", "static"]
-    assert lineup.trained == ["static"]
+    lineup, results = Lineup(thresholds=tmp_path / "tuned.json"), EmulationResults(None, Settings(), scaling)
+    prepare_series(results, lineup, names_for_testbed(lineup, ["progress"]))
+    assert [series.name for series in results.series] == ["progress", "static"]
+    assert results.trained == ["static"]
+
+
+@pytest.mark.parametrize(
+    ("coflows", "queues"),
+    [
+        pytest.param([(0, [(0, 1)]), (0, [(0, 2)]), (0, [(1, 2)])], [0, 1, 2], id="a chain"),
+        pytest.param([(0, [(0, 1)]), (0, [(1, 0)])], [0, 0], id="no link in common"),
+        pytest.param([(3, [(0, 1)]), (0, [(0, 1)]), (7, [(0, 1)])], [3, 4, 7], id="nobody moves up"),
+        pytest.param([(9, [(0, 1)]), (0, [(0, 1)])], [9, 9], id="the last queue is shared"),
+    ],
+)
+def test_an_order_becomes_queues(coflows, queues):
+    assert queues_for_order(coflows) == queues
+
+
+def test_a_failing_source_keeps_its_last_order_among_the_coflows_that_remain():
+    class Once:
+        answers = iter([[3, 1, 2]])
+
+        def order(self, snapshot):
+            return next(self.answers)
+
+    source = SteadySource(Once(), (StopIteration,), lambda message: None)
+    snapshots = [Snapshot([ActiveCoflow(n, 1, 0, 0) for n in ids], 2) for ids in ((1, 2, 3), (2, 3, 4))]
+    assert [source.order(snapshot).ids for snapshot in snapshots] == [[3, 1, 2], [3, 2]]
+    assert source.missed_steps == 1
 
 
 def test_a_failing_source_keeps_its_last_thresholds_and_says_so_once(monkeypatch):

@@ -3,7 +3,7 @@
 import io
 import zipfile
 from pathlib import Path
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 import torch
@@ -33,7 +33,9 @@ class Score(BaseModel):
 
 
 class Record(Document):
-    """What a run was asked to do, and how far it has come."""
+    """What a run was asked to do, and how far it has come. Version 2 adds the setting `adaptive`."""
+
+    NEWEST_VERSION: ClassVar[int] = 2
 
     settings: Settings
     fabric: Fabric

@@ -14,7 +14,8 @@ from pydantic import BaseModel, ConfigDict, Field
 
 from coralq_common.cards import Positive
 from coralq_common.errors import CoralQError
-from coralq_emulation.thresholds import THRESHOLDS, Snapshot, check_thresholds, rising
+from coralq_emulation.snapshot import Snapshot
+from coralq_emulation.thresholds import THRESHOLDS, check_thresholds, rising
 
 SHOWN_COFLOWS = 10
 FEATURES = 4

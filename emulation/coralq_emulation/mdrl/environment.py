@@ -59,7 +59,7 @@ class CoflowEnv(gymnasium.Env[Vector, Vector]):
         trace = self._traces if isinstance(self._traces, Trace) else self._traces(number)
         simulation = Simulation(trace, self._fabric)
         self._episode = simulation, self._make_reward(simulation, trace, self._fabric)
-        return encode_state(simulation.snapshot()), {}
+        return encode_state(simulation.snapshot(flows=False)), {}
 
     def step(self, action: Vector) -> tuple[Vector, float, bool, bool, dict[str, Any]]:
         if self._episode is None:
@@ -73,4 +73,5 @@ class CoflowEnv(gymnasium.Env[Vector, Vector]):
         info: dict[str, Any] = {"thresholds_bytes": thresholds}
         if done := simulation.done:
             info["mean_cct_s"] = float(simulation.elapsed_s().mean())
-        return encode_state(simulation.snapshot()), reward() / self._fabric.step_s, done, False, info
+        state = encode_state(simulation.snapshot(flows=False))
+        return state, reward() / self._fabric.step_s, done, False, info

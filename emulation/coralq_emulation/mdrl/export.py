@@ -13,14 +13,15 @@ from coralq_common.files import write_bytes
 from coralq_emulation.mdrl.actor import CARD_FILE, INPUT_NAME, NETWORK_FILE, Card
 from coralq_emulation.mdrl.checkpoint import Record
 from coralq_emulation.mdrl.encoding import STATE_SIZE, ActionScale
+from coralq_emulation.mdrl.summary import SUMMARY_SIZE
 
 
 def export_actor(
-    network: torch.nn.Module, scale: ActionScale, record: Record, synthetic: bool, folder: Path
+    network: torch.nn.Module, scale: ActionScale | None, record: Record, synthetic: bool, folder: Path
 ) -> None:
     logging.getLogger("torch.onnx").setLevel(logging.ERROR)  # It lists optional packages that are missing.
     with warnings.catch_warnings(action="ignore"):
-        example = (torch.zeros(1, STATE_SIZE),)
+        example = (torch.zeros(1, STATE_SIZE if scale else SUMMARY_SIZE),)
         program = torch.onnx.export(
             network.eval(), example, input_names=[INPUT_NAME], output_names=["action"], verbose=False
         )
@@ -30,7 +31,7 @@ def export_actor(
         part.ClearField("metadata_props")  # Stack traces, which name folders of the training machine.
     content = model.SerializeToString()
     card = Card(
-        format_version=Card.NEWEST_VERSION,
+        format_version=1 if scale else Card.NEWEST_VERSION,  # So that earlier releases open what they can.
         network_sha256=hashlib.sha256(content).hexdigest(),
         action=scale,
         trained_on=record.trained_on,

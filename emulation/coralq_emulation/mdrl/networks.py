@@ -1,7 +1,8 @@
-"""The networks of the default preset, which look at the state from each threshold's point of view.
+"""The actors and critics, other than the paper's plain ones.
 
-What a threshold should do depends on the coflows just below and above it, whichever threshold it is. So one
-small network serves all nine, and learns from nine times the examples.
+A residual actor looks at the state from each threshold's point of view. What a threshold should do depends on
+the coflows just below and above it, whichever threshold it is. So one small network serves all nine, and
+learns from nine times the examples.
 """
 
 from typing import Any, NamedTuple
@@ -101,6 +102,25 @@ class _PenalisedCritic(ContinuousCritic):
     def q1_forward(self, obs: Tensor, actions: Tensor) -> Tensor:
         """What the actor maximises. The library uses this method for nothing else."""
         return super().q1_forward(obs, actions) - self.penalty * actions.square().sum(dim=1, keepdim=True)
+
+
+class AdaptivePolicy(TD3Policy):
+    """The library's own networks. The actor starts at 0 everywhere, and pays for straying from there."""
+
+    def __init__(self, *arguments: Any, action_penalty: float, **options: Any) -> None:
+        self._penalty = action_penalty
+        super().__init__(*arguments, **options)
+
+    def make_actor(self, features_extractor: BaseFeaturesExtractor | None = None) -> Actor:
+        actor = super().make_actor(features_extractor)
+        for parameter in actor.mu[-2].parameters():  # The last layer is tanh.
+            nn.init.zeros_(parameter)
+        return actor
+
+    def make_critic(self, features_extractor: BaseFeaturesExtractor | None = None) -> ContinuousCritic:
+        critic = _PenalisedCritic(**self._update_features_extractor(self.critic_kwargs, features_extractor))
+        critic.penalty = self._penalty
+        return critic
 
 
 class ResidualPolicy(TD3Policy):

@@ -16,6 +16,10 @@ from pydantic import (
 from coralq_common.errors import CoralQError
 from coralq_emulation.mdrl.encoding import MOST_REACH_DECADES
 
+MOST_STEPS = 1_000_000_000
+
+_NOT_ADAPTIVE = {"reward", "residual", "reach_decades", "noise_theta"}
+
 Share = Annotated[float, Field(ge=0, le=1)]
 
 
@@ -26,26 +30,29 @@ class Settings(BaseModel):
 
     algorithm: Literal["ddpg", "td3"] = "ddpg"
     reward: Literal["paper", "exact", "regret"] = "regret"
+    # Whether the actor sees the finished coflows and acts relative to their sizes. If not, it has the paper's
+    # state and action. An adaptive actor has a reward of its own, and its noise is held for an episode.
+    adaptive: bool = False
     seed: int = Field(default=0, ge=0, lt=2**32)
-    steps: PositiveInt = 64_000
+    steps: int = Field(default=64_000, gt=0, le=MOST_STEPS)
     checkpoint_steps: PositiveInt = 16_000
-    validation_traces: PositiveInt = 20
-    environments: PositiveInt = 8
+    validation_traces: int = Field(default=20, gt=0, le=1000)
+    environments: int = Field(default=8, gt=0, le=1000)
 
     # Whether the actor corrects the tuned fixed vector. If not, it starts at random and spans the full range.
     residual: bool = True
     reach_decades: float = Field(default=0.5, gt=0, le=MOST_REACH_DECADES)
     # Holds a residual actor at the tuned vector where the critic sees little difference.
     action_penalty: NonNegativeFloat = 6.0
-    hidden: tuple[PositiveInt, ...] = (64, 64)
+    hidden: tuple[Annotated[int, Field(gt=0, le=4096)], ...] = Field(default=(64, 64), max_length=16)
 
     # The state does not show who is in which queue, so a one-step target misses the lasting cost of a
     # demotion. A return over many steps includes it.
-    return_steps: PositiveInt = 40
+    return_steps: int = Field(default=40, gt=0, le=10_000)
     gamma: Share = 0.98
     tau: Share = 0.02
-    batch_size: PositiveInt = 128
-    buffer_size: PositiveInt = 100_000
+    batch_size: int = Field(default=128, gt=0, le=100_000)
+    buffer_size: int = Field(default=100_000, gt=0, le=10_000_000)
     steps_per_update: PositiveInt = 32
     actor_learning_rate: Share = 1e-4
     critic_learning_rate: Share = 1e-3
@@ -63,6 +70,24 @@ PRESETS = {
     # Thresholds fitted to an unvaried trace sit on a narrow peak, so the actor explores and strays less.
     # Scoring is cheap, so it chooses among 35 checkpoints, as the paper's authors do.
     "unvaried": Settings(steps=164_000, checkpoint_steps=4_000, environments=2, noise=0.1, action_penalty=60),
+    "adaptive": Settings(
+        adaptive=True,
+        steps=150_000,
+        checkpoint_steps=50_000,
+        validation_traces=100,
+        action_penalty=0.06,
+        hidden=(32, 32),
+        return_steps=5,
+        gamma=0.8,
+        batch_size=512,
+        buffer_size=150_000,
+        steps_per_update=32,
+        actor_learning_rate=3e-4,
+        critic_learning_rate=2e-3,
+        critic_only_steps=35_000,
+        noise=0.35,
+        noise_half_life_steps=300_000,
+    ),
     "paper": Settings(
         reward="paper",
         steps=40_000,
@@ -100,7 +125,12 @@ def make_settings(preset: str, changes: Mapping[str, object]) -> Settings:
     if isinstance(values["hidden"], str):
         values["hidden"] = values["hidden"].split(",")
     try:
-        return Settings.model_validate(values)
+        settings = Settings.model_validate(values)
     except ValidationError as error:
         problem = error.errors()[0]
         raise CoralQError(f"{problem['loc'][0]} is {problem['input']!r}. {problem['msg']}.") from None
+    if settings.adaptive and (unused := sorted(changes.keys() & _NOT_ADAPTIVE)):
+        raise CoralQError(
+            f"An adaptive actor has no {', '.join(unused)}. Leave that out, or use another preset."
+        )
+    return settings

@@ -10,6 +10,7 @@ import torch
 from coralq_common.errors import CoralQError
 from coralq_emulation.curriculum import Curriculum
 from coralq_emulation.fabric import Fabric
+from coralq_emulation.mdrl.adaptive_environment import Episode
 from coralq_emulation.mdrl.agent import Agent, make_agent
 from coralq_emulation.mdrl.checkpoint import (
     CHECKPOINT_FILE,
@@ -24,7 +25,8 @@ from coralq_emulation.mdrl.encoding import ActionScale, encode_state
 from coralq_emulation.mdrl.export import export_actor
 from coralq_emulation.mdrl.settings import Settings
 from coralq_emulation.policies import Policy, named_policy
-from coralq_emulation.simulator.simulation import Simulation, simulate
+from coralq_emulation.running import simulate
+from coralq_emulation.simulator.simulation import Simulation
 from coralq_emulation.thresholds import FixedThresholds
 from coralq_emulation.traces.model import Trace
 
@@ -43,8 +45,10 @@ def train(
     `static_bytes` is the tuned fixed vector: the control, and where a residual actor starts.
     """
     torch.set_num_threads(1)  # The networks are too small for more, and the result stays repeatable.
-    centre_bytes = tuple(static_bytes) if settings.residual else None
-    scale = ActionScale.around(centre_bytes, fabric.step_bytes, settings.reach_decades)
+    centre_bytes = tuple(static_bytes) if settings.residual and not settings.adaptive else None
+    scale = None
+    if not settings.adaptive:
+        scale = ActionScale.around(centre_bytes, fabric.step_bytes, settings.reach_decades)
     record = Record(
         format_version=Record.NEWEST_VERSION,
         settings=settings,
@@ -107,15 +111,25 @@ class _Validation:
     def of_policy(self, policy: Policy) -> float:
         return self._speedup(self._mean_ccts_s(policy))
 
-    def of_agent(self, agent: Agent, scale: ActionScale) -> float:
+    def of_agent(self, agent: Agent, scale: ActionScale | None) -> float:
+        if scale is None:
+            return self._of_adaptive_agent(agent)
         # The traces advance side by side, so that the network sees them as one batch.
         simulations = [Simulation(trace, self._fabric) for trace in self._traces]
         while running := [simulation for simulation in simulations if not simulation.done]:
-            states = np.stack([encode_state(simulation.snapshot()) for simulation in running])
+            states = np.stack([encode_state(simulation.snapshot(flows=False)) for simulation in running])
             for simulation, action in zip(running, agent.predict(states)[0], strict=True):
                 simulation.set_thresholds(scale.thresholds(action, self._fabric.step_bytes))
                 simulation.step()
         return self._speedup([float(simulation.elapsed_s().mean()) for simulation in simulations])
+
+    def _of_adaptive_agent(self, agent: Agent) -> float:
+        episodes = [Episode(trace, self._fabric) for trace in self._traces]
+        while running := [episode for episode in episodes if not episode.simulation.done]:
+            actions, _ = agent.predict(np.stack([each.state() for each in running]), deterministic=True)
+            for episode, action in zip(running, actions, strict=True):
+                episode.step(action)
+        return self._speedup([float(episode.simulation.elapsed_s().mean()) for episode in episodes])
 
     def _mean_ccts_s(self, policy: Policy) -> list[float]:
         return [simulate(trace, policy, self._fabric).mean_cct_s for trace in self._traces]

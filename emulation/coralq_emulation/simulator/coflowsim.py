@@ -16,6 +16,7 @@ from coralq_emulation.simulator.flows import (
     seconds_to_flow_end,
 )
 from coralq_emulation.simulator.ordering import rank_by_bottleneck, requeue, sort_active, sweep_queues
+from coralq_emulation.simulator.pilots import add_pilot_rates, count_events, reserve_for_pilots
 from coralq_emulation.simulator.sharing import release_ports, share_equally
 from coralq_emulation.simulator.state import (
     BYTES_SENT,
@@ -65,9 +66,10 @@ def plan(state: State) -> float:
         share_like_varys(state)
     else:
         for position in range(active.size):
+            reserve_for_pilots(state, position)
             share_equally(state, active[position : position + 1])
 
-    seconds = UNBOUNDED
+    seconds = add_pilot_rates(state)
     for coflow in active:
         forecast(state, coflow)
         seconds = min(seconds, coflows.last_end_s[coflow])
@@ -77,10 +79,11 @@ def plan(state: State) -> float:
 
 
 @entry_point
-def advance(state: State, until_s: float) -> None:
-    """Run until the tick nearest to `until_s`, or until the last coflow ends."""
+def advance(state: State, until_s: float) -> bool:
+    """Run until the tick nearest to `until_s`, or the last coflow's end. Return whether it paused earlier."""
     clock = state.clock[0]
     admit(state)
+    events = count_events(state)
     now, until = _ticks(clock.now_s), _ticks(until_s)
     while now < until and (clock.active > 0 or next_arrival_s(state) < UNBOUNDED):
         if now >= _ticks(clock.next_plan_s):
@@ -90,3 +93,6 @@ def advance(state: State, until_s: float) -> None:
         drain(state, (stop - now) * TICK_S, stop * TICK_S)
         now = stop
         admit(state)
+        if clock.pauses and count_events(state) > events:
+            return True
+    return False

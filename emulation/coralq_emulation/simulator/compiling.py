@@ -12,17 +12,17 @@ from coralq_common.compiling import entry_kernel
 _Function = TypeVar("_Function", bound=Callable[..., Any])
 
 # No kernel allocates, so none needs reference counts (`_nrt`), which would cost more than the arithmetic.
-_OPTIONS = {"fastmath": True, "error_model": "numpy", "no_cfunc_wrapper": True, "_nrt": False}
+OPTIONS = {"fastmath": True, "error_model": "numpy", "no_cfunc_wrapper": True, "_nrt": False}
 
 
 def entry_point(function: _Function) -> _Function:
     """Compile a function that Python calls, and keep the result on disk."""
-    return entry_kernel(function, also=(Path(__file__).parents[1] / "thresholds.py",), **_OPTIONS)
+    return entry_kernel(function, also=(Path(__file__).parents[1] / "thresholds.py",), **OPTIONS)
 
 
 def kernel(function: _Function) -> _Function:
     """Let entry points call a function. Called from Python, it runs as plain Python."""
-    return cast(_Function, register_jitable(**_OPTIONS)(function))
+    return cast(_Function, register_jitable(**OPTIONS)(function))
 
 
 def view(function: _Function) -> _Function:

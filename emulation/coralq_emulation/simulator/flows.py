@@ -76,6 +76,8 @@ def drain(state: State, seconds: float, end_s: float) -> None:
                 flows.live[reducer] = live
         if coflows.live[coflow] == 0:
             coflows.finish_s[coflow] = end_s
+            state.ended[clock.ended] = coflow
+            clock.ended += 1
         else:
             state.active[kept] = coflow
             kept += 1

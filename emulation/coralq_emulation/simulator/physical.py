@@ -10,6 +10,7 @@ from coralq_emulation.simulator.flows import (
     seconds_to_flow_end,
 )
 from coralq_emulation.simulator.ordering import rank_by_bottleneck, requeue, seconds_to_demotion, sort_active
+from coralq_emulation.simulator.pilots import add_pilot_rates, count_events, reserve_for_pilots
 from coralq_emulation.simulator.sharing import release_ports, share_max_min
 from coralq_emulation.simulator.state import (
     BYTES_SENT,
@@ -38,9 +39,10 @@ def plan(state: State) -> float:
         share_max_min(state, active)
     else:
         for position in range(active.size):
+            reserve_for_pilots(state, position)
             share_max_min(state, active[position : position + 1])
 
-    seconds = UNBOUNDED
+    seconds = add_pilot_rates(state)
     for coflow in active:
         if coflows.rate[coflow] > 0:
             forecast(state, coflow)
@@ -51,10 +53,11 @@ def plan(state: State) -> float:
 
 
 @entry_point
-def advance(state: State, until_s: float) -> None:
-    """Run until the clock reads `until_s`, or the last coflow ends."""
+def advance(state: State, until_s: float) -> bool:
+    """Run until the clock reads `until_s`, or the last coflow ends. Return whether it paused at an event."""
     clock = state.clock[0]
     admit(state)
+    events = count_events(state)
     while clock.now_s < until_s and (clock.active > 0 or next_arrival_s(state) < UNBOUNDED):
         seconds = plan(state)
         stop_s = min(until_s, next_arrival_s(state))
@@ -63,3 +66,6 @@ def advance(state: State, until_s: float) -> None:
         else:
             drain(state, stop_s - clock.now_s, stop_s)
         admit(state)
+        if clock.pauses and count_events(state) > events:
+            return True
+    return False

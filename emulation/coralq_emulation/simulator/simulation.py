@@ -1,4 +1,4 @@
-"""Running a trace on a fabric, in one go or a step at a time."""
+"""Running a trace on a fabric, a step or an event at a time."""
 
 import math
 from collections.abc import Iterable
@@ -8,13 +8,15 @@ from numpy.typing import NDArray
 
 from coralq_common.errors import CoralQError
 from coralq_emulation.fabric import Fabric
-from coralq_emulation.policies import Policy
-from coralq_emulation.results import Run, ThresholdChange
+from coralq_emulation.orders import check_order
 from coralq_emulation.simulator import coflowsim, physical
 from coralq_emulation.simulator.backlog import Backlog, measure_backlog
+from coralq_emulation.simulator.observer import Observer
 from coralq_emulation.simulator.state import (
     CLOCK,
     DISCIPLINES,
+    GIVEN_ORDER,
+    PILOT,
     UNBOUNDED,
     Floats,
     State,
@@ -22,22 +24,15 @@ from coralq_emulation.simulator.state import (
     make_flows,
     make_side,
 )
-from coralq_emulation.thresholds import (
-    QUEUES,
-    ActiveCoflow,
-    FixedThresholds,
-    Snapshot,
-    check_thresholds,
-    flow_credit_bytes,
-)
+from coralq_emulation.snapshot import Snapshot
+from coralq_emulation.thresholds import QUEUES, check_thresholds, flow_credit_bytes
 from coralq_emulation.traces.model import Trace
-from coralq_emulation.tuned import TunedThresholds
 
 _MOST_STEPS = 10_000_000
 
 
 class Simulation:
-    """A run that its caller steps. `discipline` is as in `Policy`; until thresholds are set, it is FIFO."""
+    """A run that its caller steps. `discipline` is as in `Policy`; until it is told more, it is FIFO."""
 
     def __init__(self, trace: Trace, fabric: Fabric | None = None, discipline: str = "sent") -> None:
         if discipline not in DISCIPLINES:
@@ -54,12 +49,15 @@ class Simulation:
                 f"At this link rate, the trace's largest flow alone takes over {_MOST_STEPS:,} steps. "
                 "Check the sizes and the rate, or choose a longer step."
             )
+        send = make_side([coflow.mappers for coflow in trace.coflows])
         self._state = State(
-            send=make_side([coflow.mappers for coflow in trace.coflows]),
+            send=send,
             receive=receive,
             flows=flows,
             coflows=make_coflows(arrival_s, np.add.reduceat(flows.live, receive.first[:-1])),
             active=np.zeros(arrival_s.size, dtype=np.int64),
+            ended=np.zeros(arrival_s.size, dtype=np.int64),
+            pilots=np.zeros(send.port.size * (discipline == "order"), dtype=PILOT),
             thresholds=np.full(QUEUES, UNBOUNDED),
             clock=np.zeros(1, dtype=CLOCK),
             discipline=DISCIPLINES[discipline],
@@ -68,8 +66,14 @@ class Simulation:
             slack=float(fabric.slack),
         )
         self._clock = self._state.clock[0]
+        self._observer = Observer(trace, fabric, self._state)
         self._steps = 0
         self._advance(self._state, 0.0)
+
+    @property
+    def state(self) -> State:
+        """The kernels' arrays, for the policies that are part of the simulator."""
+        return self._state
 
     @property
     def now_s(self) -> float:
@@ -85,8 +89,18 @@ class Simulation:
         self._state.thresholds[:] = UNBOUNDED
         self._state.thresholds[: len(values)] = np.minimum(values, UNBOUNDED)
 
+    def set_order(self, ids: Iterable[int]) -> None:
+        """Under the discipline `order`, serve the active coflows in this order. Later arrivals go first."""
+        if self._state.discipline != GIVEN_ORDER:
+            raise CoralQError("To set an order, make the simulation with the discipline `order`.")
+        active = sorted(self._state.active[: self._clock["active"]].tolist())
+        places = {self._trace.coflows[index].id: index for index in active}
+        ordered = [places[each] for each in check_order(ids, list(places)).ids]
+        self._state.coflows.rank[ordered] = np.arange(1, len(ordered) + 1)
+
     def step(self) -> None:
         """Run for one step of the fabric, and on through any steps in which it would stay empty."""
+        self._clock["pauses"] = False
         self._steps += 1
         self._advance(self._state, self._steps * self._fabric.step_s)
         if self._clock["active"] == 0 and not self.done:
@@ -94,19 +108,33 @@ class Simulation:
             self._steps = max(self._steps, math.floor(next_arrival_s / self._fabric.step_s))
             self._advance(self._state, self._steps * self._fabric.step_s)
 
-    def snapshot(self) -> Snapshot:
-        """What a threshold source may know now."""
-        coflows, now_s = self._state.coflows, self.now_s
-        active = tuple(
-            ActiveCoflow(
-                id=self._trace.coflows[index].id,
-                width=int(coflows.width[index]),
-                sent_bytes=float(coflows.sent[index]),
-                duration_s=now_s - float(coflows.arrival_s[index]),
-            )
-            for index in sorted(self._state.active[: self._clock["active"]].tolist())
-        )
-        return Snapshot(active, self._trace.ports, self._fabric.link_bytes_per_s, self._fabric.step_s)
+    def advance(self, hold_s: float = math.inf) -> None:
+        """Run until a coflow arrives or ends, the step ends, or `hold_s` has passed, whichever is first.
+
+        If no coflow is then active, it goes on to the next arrival. `coflowsim` ignores `hold_s`, since its
+        rates cannot change in between.
+        """
+        clock, step_s = self._clock, self._fabric.step_s
+        clock["pauses"] = True
+        now_s, step_end_s = self.now_s, (self._steps + 1) * step_s
+        until_s = step_end_s
+        if self._fabric.model == "physical":
+            until_s = min(until_s, max(now_s + hold_s, math.nextafter(now_s, math.inf)))
+        paused = self._advance(self._state, until_s)
+        if clock["active"] == 0:
+            self._advance(self._state, UNBOUNDED)
+        step_ended = until_s == step_end_s and not paused
+        self._steps = max(self._steps + step_ended, math.floor(self.now_s / step_s))
+
+    def run_until(self, time_s: float) -> None:
+        """Run without a stop until the clock reads `time_s`, or the last coflow ends."""
+        self._clock["pauses"] = False
+        self._advance(self._state, float(min(time_s, UNBOUNDED)))
+        self._steps = max(self._steps, math.floor(self.now_s / self._fabric.step_s))
+
+    def snapshot(self, *, flows: bool = True) -> Snapshot:
+        """What a policy may know now. Without `flows`, it lacks the ports and the finished flows' sizes."""
+        return self._observer.snapshot(flows=flows)
 
     def elapsed_s(self) -> Floats:
         """For each coflow that has arrived, in the trace's order: its CCT, or its age if it is active."""
@@ -120,19 +148,3 @@ class Simulation:
     def finished(self) -> NDArray[np.bool_]:
         """For each coflow that has arrived: whether it has finished."""
         return self._state.coflows.finish_s[: self._clock["arrived"]] < UNBOUNDED
-
-
-def simulate(trace: Trace, policy: Policy, fabric: Fabric | None = None) -> Run:
-    """Run the whole trace. The policy's threshold source, if it has one, is asked before every step."""
-    simulation = Simulation(trace, fabric, policy.discipline)
-    changes: list[ThresholdChange] = []
-    # Asking such a source again would cost more than the step.
-    is_fixed = type(policy.source) in (FixedThresholds, TunedThresholds)
-    while not simulation.done:
-        if policy.source is not None and not (is_fixed and changes):
-            thresholds = tuple(policy.source.thresholds(simulation.snapshot()))
-            if not changes or thresholds != changes[-1].thresholds_bytes:
-                simulation.set_thresholds(thresholds)
-                changes.append(ThresholdChange(simulation.now_s, tuple(map(float, thresholds))))
-        simulation.step()
-    return Run(policy.name, simulation.elapsed_s(), tuple(changes))

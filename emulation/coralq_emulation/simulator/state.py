@@ -23,8 +23,15 @@ DUST_BYTES = 1e-3
 DUST_SHARE = 1e-10
 
 # How the active coflows are put in order.
-FAIR, FIFO, SEBF, BYTES_SENT, PROGRESS = range(5)
-DISCIPLINES = {"fair": FAIR, "fifo": FIFO, "sebf": SEBF, "sent": BYTES_SENT, "progress": PROGRESS}
+FAIR, FIFO, SEBF, BYTES_SENT, PROGRESS, GIVEN_ORDER = range(6)
+DISCIPLINES = {
+    "fair": FAIR,
+    "fifo": FIFO,
+    "sebf": SEBF,
+    "sent": BYTES_SENT,
+    "progress": PROGRESS,
+    "order": GIVEN_ORDER,
+}
 
 
 class Side(NamedTuple):
@@ -70,6 +77,8 @@ class State(NamedTuple):
     flows: Flows
     coflows: Coflows
     active: Integers  # Its first `clock.active` entries are the active coflows, in order of service.
+    ended: Integers  # Its first `clock.ended` entries are the finished coflows, in the order that they ended.
+    pilots: NDArray[Any]  # Its first `clock.pilots` records, of the type PILOT, are the pilot flows.
     thresholds: Floats  # By queue: the key at which a coflow leaves it. UNBOUNDED for the last queue.
     clock: NDArray[Any]  # One record of the type CLOCK.
     discipline: int
@@ -79,8 +88,20 @@ class State(NamedTuple):
 
 
 CLOCK = np.dtype(
-    [("now_s", "f8"), ("next_plan_s", "f8"), ("arrived", "i8"), ("active", "i8"), ("tickets", "i8")]
+    [
+        ("now_s", "f8"),
+        ("next_plan_s", "f8"),
+        ("arrived", "i8"),
+        ("active", "i8"),
+        ("ended", "i8"),
+        ("tickets", "i8"),
+        ("pilots", "i8"),
+        ("ahead_of_pilots", "i8"),  # How many coflows are served before the pilot flows.
+        ("pauses", "i8"),  # Whether to stop when a coflow arrives or ends, or a pilot flow ends.
+    ]
 )
+# `mapper` and `reducer` are endpoints.
+PILOT = np.dtype([("coflow", "i8"), ("mapper", "i8"), ("reducer", "i8"), ("flow", "i8"), ("rate", "f8")])
 
 
 def _offsets(lengths: Sequence[int] | Integers) -> Integers:

@@ -3,73 +3,111 @@
 import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
+from statistics import median
+from typing import Any, TypeVar, cast
 
 from coralq_common.errors import CoralQError
-from coralq_emulation.policies import Policy
+from coralq_emulation.orders import Order, OrderSource, check_order
+from coralq_emulation.policies import Policy, Source
 from coralq_emulation.results import Run
+from coralq_emulation.snapshot import Snapshot
 from coralq_emulation.testbed.channel import RunError
 from coralq_emulation.testbed.scaling import Scaling
 from coralq_emulation.testbed.session import Measurement, Session
-from coralq_emulation.thresholds import Snapshot, ThresholdSource, check_thresholds
+from coralq_emulation.thresholds import ThresholdSource, check_thresholds, is_asked_at_arrivals
 
 _RETRY_S = 1.0
 
+_Answer = TypeVar("_Answer")
+
 
 class SteadySource:
-    """Keeps the last thresholds while `source` fails with one of `errors`, or answers with nonsense.
+    """Keeps the last thresholds or order while `source` fails with one of `errors`, or answers with nonsense.
 
-    `missed_steps` counts the steps that got the old ones. `warn` hears when that starts and when it ends.
+    `missed_steps` counts the times that it did so. `warn` hears when that starts and when it ends.
     """
 
     def __init__(
-        self, source: ThresholdSource, errors: tuple[type[Exception], ...], warn: Callable[[str], None]
+        self, source: Source, errors: tuple[type[Exception], ...], warn: Callable[[str], None]
     ) -> None:
         self._source, self._warn = source, warn
         self._errors: tuple[type[Exception], ...] = (*errors, CoralQError)
-        self._last: Sequence[float] = ()
+        self._last: Any = None
         self._retry_at: float | None = None
+        self.at_arrivals, self.needs_flows = (
+            is_asked_at_arrivals(source),
+            getattr(source, "needs_flows", True),
+        )
         self.missed_steps = 0
 
     def thresholds(self, snapshot: Snapshot, /) -> Sequence[float]:
-        if self._retry_at is None or time.monotonic() >= self._retry_at:
-            self._ask(snapshot)
-        self.missed_steps += self._retry_at is not None
-        return self._last
+        source = cast(ThresholdSource, self._source)
+        return self._latest("thresholds", lambda: check_thresholds(source.thresholds(snapshot)))
 
-    def _ask(self, snapshot: Snapshot) -> None:
-        try:
-            self._last = check_thresholds(self._source.thresholds(snapshot))
-        except self._errors as error:
-            if not self._last:
-                raise
-            if self._retry_at is None:
-                self._warn(f"Warning: keeping the last thresholds until the daemon answers again. {error}")
-            self._retry_at = time.monotonic() + _RETRY_S
-        else:
-            if self._retry_at is not None:
-                self._warn("The daemon answers again.")
-            self._retry_at = None
+    def order(self, snapshot: Snapshot, /) -> Order:
+        """Coflows that arrived since the last answer come last."""
+        source, active = cast(OrderSource, self._source), [coflow.id for coflow in snapshot.coflows]
+        order = self._latest("order", lambda: check_order(source.order(snapshot), active))
+        return order if self._retry_at is None else Order([each for each in order.ids if each in active])
+
+    def _latest(self, what: str, ask: Callable[[], _Answer]) -> _Answer:
+        if self._retry_at is None or time.monotonic() >= self._retry_at:
+            try:
+                self._last = ask()
+            except self._errors as error:
+                if self._last is None:
+                    raise
+                if self._retry_at is None:
+                    self._warn(f"Warning: keeping the last {what} until the daemon answers again. {error}")
+                self._retry_at = time.monotonic() + _RETRY_S
+            else:
+                if self._retry_at is not None:
+                    self._warn("The daemon answers again.")
+                self._retry_at = None
+        self.missed_steps += self._retry_at is not None
+        return cast(_Answer, self._last)
 
 
 @dataclass
 class Series:
-    """One policy's runs. `missed_steps` has a count for each: the steps that got no fresh thresholds."""
+    """One policy's runs. `make` gives each its policy, and `missed_steps` counts its stale answers."""
 
-    policy: Policy
+    make: Callable[[], Policy]
     predicted: Run
     runs: list[Measurement] = field(default_factory=list)
     missed_steps: list[int] = field(default_factory=list)
 
+    @property
+    def name(self) -> str:
+        return self.predicted.policy
 
-def predict(scaling: Scaling, policies: Sequence[Policy]) -> list[Series]:
-    """Simulate each policy. Its series has no runs yet."""
-    from coralq_emulation.simulator.simulation import simulate  # numba takes a while to load.
+    @property
+    def mean_cct_s(self) -> float:
+        """The median, over the runs, of the mean over the coflows."""
+        return median(run.mean_cct_s for run in self.runs)
 
-    series = [Series(policy, simulate(scaling.trace, policy, scaling.fabric)) for policy in policies]
-    for each in series:
-        if _missed_steps(each.policy):
-            raise CoralQError("The daemon failed before the first run. Check it with `coralq status`.")
-    return series
+    @property
+    def p95_cct_s(self) -> float:
+        return median(run.p95_cct_s for run in self.runs)
+
+    @property
+    def middle_run(self) -> Measurement:
+        return sorted(self.runs, key=lambda run: run.mean_cct_s)[(len(self.runs) - 1) // 2]
+
+    @property
+    def simulator_error(self) -> float:
+        return self.predicted.mean_cct_s / self.mean_cct_s - 1
+
+
+def predict(scaling: Scaling, make: Callable[[], Policy]) -> Series:
+    """Simulate a policy. Its series has no runs yet."""
+    from coralq_emulation.running import simulate  # numba takes a while to load.
+
+    policy = make()
+    predicted = simulate(scaling.trace, policy, scaling.fabric)
+    if _missed_steps(policy):
+        raise CoralQError("The daemon failed before the first run. Check it with `coralq status`.")
+    return Series(make, predicted)
 
 
 def predicted_duration_s(scaling: Scaling, series: Series) -> float:
@@ -96,18 +134,19 @@ def measure(
         first = repeat % len(all_series)
         for series in (*all_series[first:], *all_series[:first]):
             expected_s = predicted_duration_s(scaling, series) * max(slowness, 1)
-            missed_before = _missed_steps(series.policy)
+            policy = series.make()
+            missed_before = _missed_steps(policy)
             try:
                 run = session.replay(
                     scaling.trace,
-                    series.policy,
+                    policy,
                     step_s=scaling.fabric.step_s,
                     deadline_s=deadline_s or 4 * expected_s + 15 * session.patience,
                 )
             except RunError as error:
-                raise RunError(f"in run {repeat + 1} of {series.policy.name}, {error}") from None
+                raise RunError(f"in run {repeat + 1} of {series.name}, {error}") from None
             series.runs.append(run)
-            series.missed_steps.append(_missed_steps(series.policy) - missed_before)
+            series.missed_steps.append(_missed_steps(policy) - missed_before)
             on_run(series)
 
 

@@ -10,13 +10,13 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 
-from coralq_common.errors import CoralQError
+from coralq_common.errors import CoralQError, option
 
 KERNEL_VARIABLE = "CORALQ_VM_KERNEL"
 KERNEL_CURE = (
     "Unpack a kernel package, which needs no root: `apt-get download` the package that linux-image-amd64 "
-    "depends on, and run `dpkg-deb --extract linux-image-*.deb DIR`. Then give --kernel DIR, or set "
-    f"{KERNEL_VARIABLE}."
+    "depends on, and run `dpkg-deb --extract linux-image-*.deb DIR`. Then give "
+    f"{option('kernel', 'DIR')}, or set {KERNEL_VARIABLE}."
 )
 
 _USUAL_ROOTS = (Path("/var/cache/coralq/kernel"), Path("/"))

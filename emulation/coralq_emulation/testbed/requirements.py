@@ -6,7 +6,7 @@ from importlib.util import find_spec
 from pathlib import Path
 from typing import NamedTuple
 
-from coralq_common.errors import CoralQError
+from coralq_common.errors import CoralQError, option
 from coralq_emulation.testbed.kernel import KERNEL_CURE, find_kernel
 from coralq_emulation.testbed.sandbox import failure, find_program, unshare_command
 from coralq_emulation.testbed.vm import KVM_DEVICE, MODULES, QEMU, kvm_is_open
@@ -35,7 +35,7 @@ _FEATURES = {
 }
 _MODULE_CURE = (
     "It comes with the kernel's package (linux-image-amd64; on Red Hat, kernel-modules-extra): as root, run "
-    "`modprobe {}`. Or use --vm."
+    f"`modprobe {{}}`. Or use {option('vm', True)}."
 )
 
 
@@ -87,7 +87,7 @@ def _kernel_features(qdisc: str) -> Iterator[Requirement]:
     if refusal := failure((*unshare_command(), "ip", "link", "set", "lo", "up")):
         cure = (
             "Allow user namespaces (the sysctls user.max_user_namespaces, kernel.unprivileged_userns_clone "
-            "and kernel.apparmor_restrict_unprivileged_userns), or run as root, or use --vm."
+            f"and kernel.apparmor_restrict_unprivileged_userns), or run as root, or use {option('vm', True)}."
         )
         yield Requirement("namespaces", False, f"They cannot be made ({refusal}).", cure)
         return
@@ -109,7 +109,7 @@ def _kernel_features(qdisc: str) -> Iterator[Requirement]:
 
 def _vm(root: Path | None) -> Iterator[Requirement]:
     if platform.machine() != "x86_64":
-        yield Requirement("x86-64", False, "The VM needs an x86-64 machine.", "Leave out --vm.")
+        yield Requirement("x86-64", False, "The VM needs an x86-64 machine.", f"Leave out {option('vm')}.")
         return
     yield _program(QEMU, "qemu-system-x86")
     busybox = _program("busybox", "busybox-static")

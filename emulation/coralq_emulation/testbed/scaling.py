@@ -5,11 +5,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from coralq_common.errors import CoralQError
+from coralq_common.errors import CoralQError, option
 from coralq_emulation.fabric import Fabric
+from coralq_emulation.snapshot import ActiveCoflow, FinishedCoflow, Snapshot
 from coralq_emulation.testbed.session import fabric_of
 from coralq_emulation.testbed.settings import STEP_S, Settings
-from coralq_emulation.thresholds import AALO_THRESHOLDS_BYTES, ActiveCoflow, Snapshot, ThresholdSource, rising
+from coralq_emulation.thresholds import ThresholdSource, rising
 from coralq_emulation.traces.model import Coflow, Trace
 
 LONGEST_RUN_S = 10_000
@@ -24,8 +25,8 @@ _PAPER = Fabric()
 class Scaling:
     """How `original` became `trace`, which runs on `fabric`.
 
-    Threshold sources go on seeing the original, on `source_fabric`, and what they return is scaled like the
-    sizes. So a policy that was trained on the original needs no change.
+    Through `ScaledSource`, a threshold source goes on seeing the original, on `source_fabric`, and what it
+    returns is scaled like the sizes. So a policy that was trained on the original needs no change.
     """
 
     original: Trace
@@ -56,7 +57,7 @@ def fit(
         if unscaled_s > LONGEST_RUN_S:
             raise CoralQError(
                 f"Unscaled, each run of the trace would take {unscaled_s:,.0f} s, and the limit is "
-                f"{LONGEST_RUN_S:,} s. Give a --duration above 0."
+                f"{LONGEST_RUN_S:,} s. Give a {option('duration_s')} above 0."
             )
         fabric = fabric_of(settings, STEP_S if step_s is None else step_s)
         return Scaling(trace, folded, fabric, fabric, 1.0, 1.0, moved)
@@ -86,13 +87,13 @@ def least_duration_s(trace: Trace, link_bytes_per_s: float) -> float:
     return float(max(sending_s.max(), receiving_s.max()))
 
 
-def aalo_thresholds(fabric: Fabric) -> tuple[float, ...]:
-    """Aalo's defaults, in the same proportion to a step's bytes as on the paper's fabric."""
-    return tuple(size * fabric.step_bytes / _PAPER.step_bytes for size in AALO_THRESHOLDS_BYTES)
-
-
 class ScaledSource:
-    """Shows `source` the coflows at their original scale, and scales its thresholds to the testbed."""
+    """Shows `source` the coflows at their original scale, and scales its thresholds to the testbed.
+
+    The original's flows are joined in the testbed, so it sees nothing of single flows and ports.
+    """
+
+    needs_flows = False
 
     def __init__(self, source: ThresholdSource, scaling: Scaling) -> None:
         self._source, self._scaling = source, scaling
@@ -109,8 +110,18 @@ class ScaledSource:
             )
             for c in snapshot.coflows
         )
-        original = Snapshot(coflows, scaling.original.ports, fabric.link_bytes_per_s, fabric.step_s)
+        history, just_finished = (
+            tuple(map(self._as_original, ended)) for ended in (snapshot.history, snapshot.just_finished)
+        )
+        original = Snapshot(
+            coflows, scaling.original.ports, fabric.link_bytes_per_s, fabric.step_s, history, just_finished
+        )
         return rising(size * scaling.size_factor for size in self._source.thresholds(original))
+
+    def _as_original(self, ended: FinishedCoflow) -> FinishedCoflow:
+        total_bytes = max(ended.total_bytes / self._scaling.size_factor, 1)
+        cct_s = ended.cct_s / self._scaling.time_factor
+        return FinishedCoflow(ended.id, self._widths[ended.id], total_bytes, cct_s)
 
 
 def _fold(trace: Trace, hosts: int) -> tuple[Trace, int]:

@@ -3,20 +3,28 @@
 import subprocess
 import tempfile
 import time
-from collections.abc import Mapping
+from collections import Counter
+from collections.abc import Mapping, Sequence
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass
-from typing import NamedTuple, Self
+from typing import NamedTuple, Self, cast
 
 import numpy as np
 
 from coralq_emulation.fabric import Fabric
-from coralq_emulation.policies import Policy
+from coralq_emulation.orders import OrderSource, check_order
+from coralq_emulation.policies import QUEUE_DISCIPLINES, Policy
 from coralq_emulation.results import Run, ThresholdChange
+from coralq_emulation.snapshot import HISTORY_COFLOWS, ActiveCoflow, FinishedCoflow, Snapshot
 from coralq_emulation.testbed.channel import Channel, Message, RunError, exchange
 from coralq_emulation.testbed.sandbox import DIE_WITH_PARENT, Launch, environment
 from coralq_emulation.testbed.settings import Settings
-from coralq_emulation.thresholds import ActiveCoflow, Snapshot, check_thresholds, flow_credit_bytes
+from coralq_emulation.thresholds import (
+    ThresholdSource,
+    check_thresholds,
+    flow_credit_bytes,
+    is_asked_at_arrivals,
+)
 from coralq_emulation.traces.model import Coflow, Trace
 
 _START_S = 60
@@ -45,6 +53,43 @@ class Measurement(Run):
 def fabric_of(settings: Settings, step_s: float) -> Fabric:
     """The testbed as the simulator and the threshold sources see it."""
     return Fabric(link_bytes_per_s=settings.payload_bytes_per_s, step_s=step_s, slack=0)
+
+
+class _Adviser:
+    """Puts the coordinator's questions to a policy's source, and keeps one run's history."""
+
+    def __init__(self, policy: Policy, ports: int, fabric: Fabric) -> None:
+        self._policy, self._ports, self._fabric = policy, ports, fabric
+        self._history: tuple[FinishedCoflow, ...] = ()
+
+    def answer(self, active: Sequence[Message] = (), ended: Sequence[Message] = ()) -> Message:
+        just_finished = tuple(FinishedCoflow(**coflow) for coflow in ended)
+        self._history = (self._history + just_finished)[-HISTORY_COFLOWS:]
+        coflows, fabric = tuple(map(_active_coflow, active)), self._fabric
+        snapshot = Snapshot(
+            coflows, self._ports, fabric.link_bytes_per_s, fabric.step_s, self._history, just_finished
+        )
+        if self._policy.discipline == "order":
+            answer = cast(OrderSource, self._policy.source).order(snapshot)
+            ids, hold_s = check_order(answer, [coflow.id for coflow in coflows])
+            return {"kind": "order", "ids": ids, "hold_s": min(hold_s, fabric.step_s)}
+        thresholds = cast(ThresholdSource, self._policy.source).thresholds(snapshot)
+        return {"kind": "thresholds", "thresholds": check_thresholds(thresholds)}
+
+
+def _active_coflow(coflow: Message) -> ActiveCoflow:
+    routes, sizes = coflow["unfinished"], coflow["finished"]
+    return ActiveCoflow(
+        coflow["id"],
+        len(routes) + len(sizes),
+        coflow["sent_bytes"],
+        coflow["duration_s"],
+        finished_flows=len(sizes),
+        finished_bytes=sum(sizes),
+        senders=dict(Counter(sender for sender, _ in routes)),
+        receivers=dict(Counter(receiver for _, receiver in routes)),
+        finished_flow_bytes=tuple(sizes),
+    )
 
 
 class Session:
@@ -83,20 +128,16 @@ class Session:
     ) -> Measurement:
         """Run a trace whose ports are hosts. `first_queues` starts coflows, by id, below the top queue."""
         fabric = fabric_of(self.settings, step_s)
-
-        def thresholds(active: list[tuple[int, int, float, float]]) -> tuple[float, ...]:
-            if policy.source is None:
-                return ()
-            coflows = tuple(ActiveCoflow(*coflow) for coflow in active)
-            snapshot = Snapshot(coflows, trace.ports, fabric.link_bytes_per_s, step_s)
-            return check_thresholds(policy.source.thresholds(snapshot))
-
+        adviser = _Adviser(policy, trace.ports, fabric)
         self._channel.send(
             {
                 "kind": "run",
                 "coflows": [_describe(c, (first_queues or {}).get(c.id, 0)) for c in trace.coflows],
                 "discipline": policy.discipline,
-                "thresholds": thresholds([]),
+                "thresholds": adviser.answer()["thresholds"]
+                if policy.discipline in QUEUE_DISCIPLINES
+                else (),
+                "at_arrivals": policy.discipline == "order" or is_asked_at_arrivals(policy.source),
                 "credit_bytes": flow_credit_bytes(fabric.step_bytes),
                 "step_s": step_s,
                 "deadline_s": deadline_s,
@@ -104,7 +145,7 @@ class Session:
         )
         limit = time.monotonic() + deadline_s + _GRACE_S * self.patience
         while (message := self._receive(limit, "hung past the run's deadline"))["kind"] == "snapshot":
-            self._channel.send({"kind": "thresholds", "thresholds": thresholds(message["coflows"])})
+            self._channel.send(adviser.answer(message["coflows"], message["ended"]))
         return Measurement(
             policy.name,
             np.array(message["cct_s"]),

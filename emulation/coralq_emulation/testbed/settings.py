@@ -10,7 +10,7 @@ MAX_HOSTS = 64
 QDISCS = ("auto", "prio", "htb")
 STEP_S = 0.05
 
-# What `benchmarks/testbed_policies.py` learned for the default network and step.
+# The fixed thresholds that `benchmarks/testbed_policies.py` found for the default network and step.
 SHIPPED = Path(__file__).parent / "shipped"
 
 # tc counts a full Ethernet frame, and TCP with timestamps fills this much of it.

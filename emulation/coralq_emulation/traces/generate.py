@@ -7,12 +7,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from coralq_common.errors import CoralQError
-from coralq_emulation.traces.model import Coflow, Trace
+from coralq_emulation.traces.model import MAX_ARRIVAL_S, MAX_COFLOWS, MAX_FLOWS, Coflow, Trace
 from coralq_emulation.units import MB, PAPER_LINK_BYTES_PER_S
 
 LIGHT_TAIL_COFLOWS = 100
 LIGHT_TAIL_LEAST_BYTES = 1000 * MB
-_MOST_COFLOW_PORT_PAIRS = 10**9  # A tenth of them become flows.
+_PAIRS_PER_FLOW = 10  # Of a coflow's possible pairs of ports, about a tenth become flows.
 
 
 class _Kind(NamedTuple):
@@ -39,10 +39,7 @@ def heavy_tailed_trace(
     link_bytes_per_s: float = PAPER_LINK_BYTES_PER_S,
 ) -> Trace:
     """Many small shuffles and a few huge ones, with Poisson arrivals that fill `load` of the fabric."""
-    if ports < 1 or coflows < 1 or not 0 < load < math.inf:
-        raise CoralQError("The numbers of ports and coflows, and the load, must be more than 0.")
-    if coflows * ports**2 > _MOST_COFLOW_PORT_PAIRS:
-        raise CoralQError("That would be about 100 million flows or more. Give fewer ports or fewer coflows.")
+    check_request(ports, coflows, load)
     random = np.random.default_rng(seed)
     # Each kind gets its exact share, so that a short trace has a tail too.
     bounds = np.cumsum([kind.share for kind in _KINDS])
@@ -50,6 +47,7 @@ def heavy_tailed_trace(
     shapes = [_draw_shuffle(random, _KINDS[kind], ports) for kind in kinds]
     total_bytes = sum(flow_bytes.sum() * mappers.size for mappers, _, flow_bytes in shapes)
     span_s = total_bytes / (load * ports * link_bytes_per_s)
+    check_span(span_s)
     arrivals_s = np.sort(random.uniform(0, span_s, coflows))
     arrivals_s = np.round(arrivals_s - arrivals_s[0], 3)
     return Trace(
@@ -103,6 +101,27 @@ def skewed_trace(trace: Trace, seed: int = 0, *, sigma: float = 0.5) -> Trace:
         return Coflow(coflow.id, coflow.arrival_s, coflow.mappers, coflow.reducers, np.ceil(noisy))
 
     return Trace(trace.ports, map(skew, trace.coflows), synthetic=True)
+
+
+def check_request(ports: int, coflows: int, load: float) -> None:
+    """Refuse to generate a trace that would pass the limits."""
+    if ports < 1 or coflows < 1 or not 0 < load < math.inf:
+        raise CoralQError("The numbers of ports and coflows, and the load, must be more than 0.")
+    if coflows > MAX_COFLOWS:
+        raise CoralQError(f"A trace may have {MAX_COFLOWS:,} coflows. Give fewer than {coflows:,}.")
+    if coflows * ports**2 > _PAIRS_PER_FLOW * MAX_FLOWS:
+        raise CoralQError(
+            f"That would be more than the {MAX_FLOWS:,} flows that a trace may have. "
+            "Give fewer ports or fewer coflows."
+        )
+
+
+def check_span(span_s: float) -> None:
+    if not span_s <= MAX_ARRIVAL_S:
+        raise CoralQError(
+            f"The arrivals would span {span_s:.3g} s, and a trace may span {MAX_ARRIVAL_S:g} s. "
+            "Give a higher load, or smaller sizes."
+        )
 
 
 def _check_sigma(sigma: float) -> None:

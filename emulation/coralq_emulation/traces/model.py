@@ -15,6 +15,20 @@ MAX_FLOW_BYTES = 2**50
 MAX_ARRIVAL_S = 1e10
 MAX_INTEGER = 2**63 - 1
 
+# A flow takes about 32 bytes in a simulation. Every pair of a mapper and a reducer counts, even if empty.
+MAX_FLOWS = 100_000_000
+MAX_COFLOWS = 1_000_000
+
+
+def check_size(coflows: int, flows: int = 0) -> None:
+    """Refuse a trace past the limits, before anything of that size is made."""
+    for count, most, what in ((coflows, MAX_COFLOWS, "coflows"), (flows, MAX_FLOWS, "flows")):
+        if count > most:
+            raise CoralQError(
+                f"that makes {count:,} {what}, and a trace may have {most:,}. "
+                "Use fewer ports or fewer coflows."
+            )
+
 
 def _frozen_integers(values: ArrayLike) -> NDArray[np.int64]:
     array = np.array(values, dtype=np.int64)
@@ -40,6 +54,11 @@ class Coflow:
         self, id: int, arrival_s: float, mappers: ArrayLike, reducers: ArrayLike, flow_bytes: ArrayLike
     ) -> None:
         senders, receivers = _frozen_integers(mappers), _frozen_integers(reducers)
+        if senders.size * receivers.size > MAX_FLOWS:
+            raise CoralQError(
+                f"coflow {id}: {senders.size:,} mappers × {receivers.size:,} reducers are too many. "
+                f"A trace may have {MAX_FLOWS:,} flows."
+            )
         sizes = np.rint(np.asarray(flow_bytes, dtype=np.float64))
         if not 0 <= id <= MAX_INTEGER:
             raise CoralQError(f"coflow {id}: an id must be a whole number from 0 to 2**63 - 1.")
@@ -94,7 +113,15 @@ class Trace:
     synthetic: bool
 
     def __init__(self, ports: int, coflows: Iterable[Coflow], *, synthetic: bool = False) -> None:
-        ordered = tuple(sorted(coflows, key=lambda coflow: coflow.arrival_s))
+        listed, flows = [], 0
+        for coflow in coflows:
+            listed.append(coflow)
+            flows += coflow.flow_bytes.size
+            if len(listed) > MAX_COFLOWS or flows > MAX_FLOWS:
+                raise CoralQError(
+                    f"A trace may have {MAX_COFLOWS:,} coflows and {MAX_FLOWS:,} flows, and this has more."
+                )
+        ordered = tuple(sorted(listed, key=lambda coflow: coflow.arrival_s))
         if not ordered:
             raise CoralQError("A trace needs at least one coflow.")
         if len({coflow.id for coflow in ordered}) < len(ordered):

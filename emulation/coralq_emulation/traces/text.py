@@ -17,8 +17,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from coralq_common.errors import CoralQError
-from coralq_emulation.traces.model import MAX_FLOW_BYTES, MAX_INTEGER, Coflow, Trace
+from coralq_emulation.traces.model import MAX_FLOW_BYTES, MAX_INTEGER, Coflow, Trace, check_size
 from coralq_emulation.units import MB
+
+MAX_TEXT_BYTES = 2**30
 
 _NUMBER = re.compile(r"(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?", re.ASCII)
 _BETWEEN_FLOWS = re.compile(r"(?<![eE])\+")
@@ -44,6 +46,11 @@ def read_trace(path: str | Path, warn: Callable[[str], None] | None = None) -> T
     number, header = lines[0]
     try:
         ports, announced = _parse_header(header)
+        check_size(announced)
+        flows = 0
+        for number, fields in lines[1:]:  # noqa: B007 - An error names the line.
+            flows += _flows_announced(fields)
+            check_size(announced, flows)
         for number, fields in lines[1:]:
             coflow, size = _parse_coflow(fields, ports)
             if line_of_id.setdefault(coflow.id, number) != number:
@@ -93,15 +100,21 @@ def _format_reducer(port: int, flow_bytes: NDArray[np.int64]) -> str:
 
 
 def _read_text(path: Path) -> str:
+    too_long = CoralQError(
+        f"{path}: a trace may have {MAX_TEXT_BYTES // MB:,} MB of text, and this has more."
+    )
     try:
-        content = path.read_bytes()
+        if path.stat().st_size > MAX_TEXT_BYTES:
+            raise too_long
+        with path.open("rb") as file:
+            is_packed = file.peek(2).startswith(b"\x1f\x8b")
+            content = (gzip.GzipFile(fileobj=file) if is_packed else file).read(MAX_TEXT_BYTES + 1)
+    except (gzip.BadGzipFile, EOFError, zlib.error) as error:
+        raise CoralQError(f"{path}: the gzip data is damaged ({error}). Fetch the file again.") from error
     except OSError as error:
         raise CoralQError(f"{path}: cannot read it: {error.strerror}. Give the path of a trace.") from error
-    if content.startswith(b"\x1f\x8b"):
-        try:
-            content = gzip.decompress(content)
-        except (OSError, EOFError, zlib.error) as error:
-            raise CoralQError(f"{path}: the gzip data is damaged ({error}). Fetch the file again.") from error
+    if len(content) > MAX_TEXT_BYTES:
+        raise too_long
     is_utf16 = content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
     return content.decode("utf-16" if is_utf16 else "utf-8-sig", errors="replace")
 
@@ -139,6 +152,12 @@ def _parse_header(fields: list[str]) -> tuple[int, int]:
             "The first line should be `PORTS COFLOWS`, such as `150 526`."
         )
     return _integer(fields[0], "the number of ports", 1), _integer(fields[1], "the number of coflows", 1)
+
+
+def _flows_announced(fields: list[str]) -> int:
+    """Mappers × reducers, if the line has room for them. `_parse_coflow` explains any other line."""
+    mappers = int(fields[2]) if len(fields) > 2 and fields[2].isdecimal() and len(fields[2]) < 20 else 0
+    return mappers * max(len(fields) - mappers - 4, 0)
 
 
 def _parse_coflow(fields: list[str], ports: int) -> tuple[Coflow, float]:

@@ -1,15 +1,31 @@
-"""FIFO between the coflows of one queue.
+"""Keeping an order among coflows, with ten queues.
 
-tc orders the queues, but inside a band TCP would share equally. So a flow that meets an earlier coflow of its
-own queue, on either of its links, is limited to what the coflows ahead leave. That is often nothing.
+tc orders the queues, but inside a band TCP would share equally. So a flow that meets a coflow ahead of it in
+its own queue, on either of its links, is limited to what the coflows ahead leave. That is often nothing.
 """
 
 from collections import Counter
 from collections.abc import Iterable, Mapping
 
+from coralq_emulation.thresholds import QUEUES
+
 Route = tuple[int, int]  # The sending and the receiving host.
 
 _FULL = 1e-6  # A link with less than this share left.
+
+
+def queues_for_order(coflows: Iterable[tuple[int, Iterable[Route]]]) -> list[int]:
+    """From each coflow's queue and live flows, in order of service: the queues that keep that order.
+
+    A coflow goes below all that are ahead of it on its links, as far as there are queues, and never moves up.
+    """
+    lowest: dict[tuple[str, int], int] = {}
+    queues = []
+    for queue, routes in coflows:
+        links = {link for sender, receiver in routes for link in (("from", sender), ("to", receiver))}
+        queues.append(min(max([queue, *(lowest[link] + 1 for link in links & lowest.keys())]), QUEUES - 1))
+        lowest.update(dict.fromkeys(links, queues[-1]))
+    return queues
 
 
 def rate_limits(

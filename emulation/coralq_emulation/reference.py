@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
-from coralq_emulation import Trace
+from coralq_emulation.traces.model import Trace
 
 Link = tuple[str, int]
 

@@ -1,0 +1,1 @@
+"""The policy `learned`: a score for each coflow, lowest first, and how its weights are found."""
