@@ -1,7 +1,9 @@
-"""Asking a daemon for coflow thresholds."""
+"""Asking a daemon for coflow thresholds, or for an order."""
 
+import math
 from collections.abc import Sequence
-from typing import Protocol, Self
+from functools import cached_property
+from typing import NamedTuple, Protocol, Self
 
 from coralq_proto.channel import explain_failures, open_channel
 from coralq_proto.v1 import coflow_pb2, coflow_pb2_grpc
@@ -19,7 +21,10 @@ class _ActiveCoflow(Protocol):
 
 
 class _Snapshot(Protocol):
-    """The shape of `coralq_emulation.Snapshot`, which this light package does not import."""
+    """The shape of `coralq_emulation.Snapshot`, which this light package does not import.
+
+    Its `history`, and its coflows' finished flows and ports, are sent too if it has them.
+    """
 
     @property
     def coflows(self) -> Sequence[_ActiveCoflow]: ...
@@ -31,8 +36,15 @@ class _Snapshot(Protocol):
     def step_s(self) -> float: ...
 
 
+class _Order(NamedTuple):
+    ids: Sequence[int]
+    hold_s: float
+
+
 class CoflowClient:
-    """A threshold source that lives in the daemon at `address`, which is `unix:PATH` or `HOST:PORT`."""
+    """A threshold source and an order source in the daemon at `address`: `unix:PATH` or `HOST:PORT`."""
+
+    needs_flows = False  # For thresholds.
 
     def __init__(self, address: str, *, timeout_s: float = 10.0) -> None:
         self._address = address
@@ -42,21 +54,32 @@ class CoflowClient:
 
     def thresholds(self, snapshot: _Snapshot, /) -> Sequence[float]:
         """Return the thresholds in bytes, or raise `DaemonError`."""
-        request = coflow_pb2.GetThresholdsRequest(
-            ports=snapshot.ports, link_bytes_per_s=snapshot.link_bytes_per_s, step_s=snapshot.step_s
-        )
-        for coflow in snapshot.coflows:
-            request.coflows.add(
-                id=coflow.id, width=coflow.width, sent_bytes=coflow.sent_bytes, duration_s=coflow.duration_s
-            )
+        request = coflow_pb2.GetThresholdsRequest()
+        _fill(request, snapshot)
         with explain_failures(self._address):
             return tuple(self._stub.GetThresholds(request, timeout=self._timeout_s).thresholds_bytes)
 
-    def trained_on(self) -> Sequence[str]:
-        """Return the fingerprints of the traces that the daemon's policy learned from."""
+    def order(self, snapshot: _Snapshot, /) -> _Order:
+        """Return `ids`, the first to be served first, and `hold_s`, or raise `DaemonError`."""
+        request = coflow_pb2.GetOrderRequest()
+        _fill(request, snapshot)
         with explain_failures(self._address):
-            policy = self._stub.GetCoflowPolicy(coflow_pb2.GetCoflowPolicyRequest(), timeout=self._timeout_s)
-        return tuple(policy.trained_on)
+            answer = self._stub.GetOrder(request, timeout=self._timeout_s)
+        return _Order(tuple(answer.ids), answer.hold_s if answer.HasField("hold_s") else math.inf)
+
+    @cached_property
+    def at_arrivals(self) -> bool:
+        """Whether to ask for thresholds whenever a coflow arrives or ends, and not only once a step."""
+        return self._policy().at_arrivals
+
+    def trained_on(self, *, order: bool = False) -> Sequence[str]:
+        """Return the fingerprints of the traces that the thresholds' policy, or the order's, learned from."""
+        policy = self._policy()
+        return tuple(policy.order_trained_on if order else policy.trained_on)
+
+    def _policy(self) -> coflow_pb2.GetCoflowPolicyResponse:
+        with explain_failures(self._address):
+            return self._stub.GetCoflowPolicy(coflow_pb2.GetCoflowPolicyRequest(), timeout=self._timeout_s)
 
     def close(self) -> None:
         self._channel.close()
@@ -66,3 +89,21 @@ class CoflowClient:
 
     def __exit__(self, *exception: object) -> None:
         self.close()
+
+
+def _fill(request: coflow_pb2.GetThresholdsRequest | coflow_pb2.GetOrderRequest, snapshot: _Snapshot) -> None:
+    request.ports, request.step_s = snapshot.ports, snapshot.step_s
+    request.link_bytes_per_s = snapshot.link_bytes_per_s
+    for coflow in snapshot.coflows:
+        request.coflows.add(
+            id=coflow.id,
+            width=coflow.width,
+            sent_bytes=coflow.sent_bytes,
+            duration_s=coflow.duration_s,
+            finished_flows=getattr(coflow, "finished_flows", 0),
+            finished_bytes=getattr(coflow, "finished_bytes", 0.0),
+            senders=getattr(coflow, "senders", None),
+            receivers=getattr(coflow, "receivers", None),
+        )
+    for ended in getattr(snapshot, "history", ()):
+        request.history.add(id=ended.id, width=ended.width, total_bytes=ended.total_bytes, cct_s=ended.cct_s)

@@ -1,11 +1,21 @@
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
+from types import SimpleNamespace
 
 import grpc
 import pytest
 
 from coralq_daemon.coflow_service import CoflowService
-from coralq_emulation import ActiveCoflow, Policy, Snapshot, heavy_tailed_trace, load_actor, simulate
+from coralq_emulation import (
+    ActiveCoflow,
+    FinishedCoflow,
+    Policy,
+    Snapshot,
+    heavy_tailed_trace,
+    load_actor,
+    load_priority,
+    simulate,
+)
 from coralq_proto import DaemonError
 from coralq_proto.channel import open_channel
 from coralq_proto.coflow_client import CoflowClient
@@ -13,6 +23,7 @@ from coralq_proto.v1 import coflow_pb2, coflow_pb2_grpc
 
 COFLOW = ActiveCoflow(id=1, width=400, sent_bytes=3e11, duration_s=40)
 SNAPSHOT = Snapshot([COFLOW], ports=150)
+HISTORY = [FinishedCoflow(n, 2**n, 10.0**n, 1) for n in (0, 5, 9, 30)]
 
 
 @pytest.fixture(scope="module")
@@ -35,6 +46,28 @@ def test_a_run_through_the_service_equals_one_in_process(address):
     assert remote.cct_s.tolist() == local.cct_s.tolist()
 
 
+def test_an_order_through_the_service_equals_one_in_process(address):
+    trace = heavy_tailed_trace(2, ports=10, coflows=40)
+    with CoflowClient(address) as client:
+        remote = simulate(trace, Policy("learned", client, "order"))
+        assert client.order(Snapshot([], ports=1)) == ((), float("inf"))
+    assert remote.cct_s == pytest.approx(simulate(trace, Policy("learned", load_priority())).cct_s, rel=1e-6)
+
+
+def test_a_caller_that_knows_only_the_first_fields_gets_thresholds_and_an_order(address):
+    coflows = [SimpleNamespace(id=n, width=400, sent_bytes=10.0**n, duration_s=5) for n in (11, 7)]
+    snapshot = SimpleNamespace(coflows=coflows, ports=150, link_bytes_per_s=1e8, step_s=10)
+    with CoflowClient(address) as client:
+        assert len(client.thresholds(snapshot)) == 9
+        assert client.order(snapshot).ids == (7, 11)
+
+
+def test_the_service_keeps_no_history(address):
+    with CoflowClient(address) as client:
+        before = client.thresholds(SNAPSHOT)
+        assert client.thresholds(replace(SNAPSHOT, history=HISTORY)) != before == client.thresholds(SNAPSHOT)
+
+
 def test_an_empty_request_means_the_paper_s_fabric(address):
     with open_channel(address) as channel:
         answer = coflow_pb2_grpc.CoflowServiceStub(channel).GetThresholds(coflow_pb2.GetThresholdsRequest())
@@ -44,8 +77,13 @@ def test_an_empty_request_means_the_paper_s_fabric(address):
 def test_extreme_values_still_get_finite_thresholds(address):
     extreme = [ActiveCoflow(0, 2**64 - 1, 1e308, 0), ActiveCoflow(2**64 - 1, 1, 0, 1e308)]
     with CoflowClient(address) as client:
-        thresholds = client.thresholds(Snapshot(extreme, ports=2**64 - 1, link_bytes_per_s=1, step_s=0.001))
-    assert 0 < thresholds[0] < thresholds[-1] < float("inf")
+        for history in ([], HISTORY, HISTORY[:1] * 300):
+            snapshot = Snapshot(extreme, 2**64 - 1, link_bytes_per_s=1, step_s=0.001, history=history)
+            thresholds = client.thresholds(snapshot)
+            assert 0 < thresholds[0] < thresholds[-1] < float("inf")
+            large = [ActiveCoflow(0, 2**64 - 1, 1e30, 0), ActiveCoflow(2**64 - 1, 1, 0, 1e30)]
+            order = client.order(replace(snapshot, coflows=large))
+            assert order.ids == (2**64 - 1, 0) and order.hold_s > 0
 
 
 @pytest.mark.parametrize(
@@ -59,11 +97,15 @@ def test_extreme_values_still_get_finite_thresholds(address):
         ({"coflows": [replace(COFLOW, sent_bytes=float("nan"))]}, "sent_bytes"),
         ({"coflows": [replace(COFLOW, sent_bytes=-1)]}, "sent_bytes"),
         ({"coflows": [replace(COFLOW, duration_s=float("inf"))]}, "duration_s"),
+        ({"coflows": [replace(COFLOW, finished_flows=400)]}, "finished_flows"),
+        ({"coflows": [replace(COFLOW, finished_bytes=-1)]}, "finished_bytes"),
+        ({"history": [*HISTORY, FinishedCoflow(1, 1, 0, 1)]}, r"history\[4\]"),
     ],
 )
 def test_a_bad_field_is_an_invalid_argument_and_the_service_lives_on(address, changes, message):
     with CoflowClient(address) as client:
-        with pytest.raises(DaemonError, match=message) as refusal:
-            client.thresholds(replace(SNAPSHOT, **changes))
-        assert refusal.value.code == grpc.StatusCode.INVALID_ARGUMENT
+        for call in (client.thresholds, client.order):
+            with pytest.raises(DaemonError, match=message) as refusal:
+                call(replace(SNAPSHOT, **changes))
+            assert refusal.value.code == grpc.StatusCode.INVALID_ARGUMENT
         assert len(client.thresholds(SNAPSHOT)) == 9

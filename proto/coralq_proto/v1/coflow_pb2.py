@@ -24,23 +24,37 @@ _sym_db = _symbol_database.Default()
 
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1c\x63oralq_proto/v1/coflow.proto\x12\tcoralq.v1\"Q\n\x0c\x41\x63tiveCoflow\x12\n\n\x02id\x18\x01 \x01(\x04\x12\r\n\x05width\x18\x02 \x01(\x04\x12\x12\n\nsent_bytes\x18\x03 \x01(\x01\x12\x12\n\nduration_s\x18\x04 \x01(\x01\"\xb2\x01\n\x14GetThresholdsRequest\x12(\n\x07\x63oflows\x18\x01 \x03(\x0b\x32\x17.coralq.v1.ActiveCoflow\x12\x12\n\x05ports\x18\x02 \x01(\x04H\x00\x88\x01\x01\x12\x1d\n\x10link_bytes_per_s\x18\x03 \x01(\x01H\x01\x88\x01\x01\x12\x13\n\x06step_s\x18\x04 \x01(\x01H\x02\x88\x01\x01\x42\x08\n\x06_portsB\x13\n\x11_link_bytes_per_sB\t\n\x07_step_s\"1\n\x15GetThresholdsResponse\x12\x18\n\x10thresholds_bytes\x18\x01 \x03(\x01\"\x18\n\x16GetCoflowPolicyRequest\"E\n\x17GetCoflowPolicyResponse\x12\x16\n\x0enetwork_sha256\x18\x01 \x01(\t\x12\x12\n\ntrained_on\x18\x02 \x03(\t2\xbd\x01\n\rCoflowService\x12R\n\rGetThresholds\x12\x1f.coralq.v1.GetThresholdsRequest\x1a .coralq.v1.GetThresholdsResponse\x12X\n\x0fGetCoflowPolicy\x12!.coralq.v1.GetCoflowPolicyRequest\x1a\".coralq.v1.GetCoflowPolicyResponseb\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1c\x63oralq_proto/v1/coflow.proto\x12\tcoralq.v1\"\xd5\x02\n\x0c\x41\x63tiveCoflow\x12\n\n\x02id\x18\x01 \x01(\x04\x12\r\n\x05width\x18\x02 \x01(\x04\x12\x12\n\nsent_bytes\x18\x03 \x01(\x01\x12\x12\n\nduration_s\x18\x04 \x01(\x01\x12\x16\n\x0e\x66inished_flows\x18\x05 \x01(\x04\x12\x16\n\x0e\x66inished_bytes\x18\x06 \x01(\x01\x12\x35\n\x07senders\x18\x07 \x03(\x0b\x32$.coralq.v1.ActiveCoflow.SendersEntry\x12\x39\n\treceivers\x18\x08 \x03(\x0b\x32&.coralq.v1.ActiveCoflow.ReceiversEntry\x1a.\n\x0cSendersEntry\x12\x0b\n\x03key\x18\x01 \x01(\x04\x12\r\n\x05value\x18\x02 \x01(\x04:\x02\x38\x01\x1a\x30\n\x0eReceiversEntry\x12\x0b\n\x03key\x18\x01 \x01(\x04\x12\r\n\x05value\x18\x02 \x01(\x04:\x02\x38\x01\"O\n\x0e\x46inishedCoflow\x12\n\n\x02id\x18\x01 \x01(\x04\x12\r\n\x05width\x18\x02 \x01(\x04\x12\x13\n\x0btotal_bytes\x18\x03 \x01(\x01\x12\r\n\x05\x63\x63t_s\x18\x04 \x01(\x01\"\xde\x01\n\x14GetThresholdsRequest\x12(\n\x07\x63oflows\x18\x01 \x03(\x0b\x32\x17.coralq.v1.ActiveCoflow\x12\x12\n\x05ports\x18\x02 \x01(\x04H\x00\x88\x01\x01\x12\x1d\n\x10link_bytes_per_s\x18\x03 \x01(\x01H\x01\x88\x01\x01\x12\x13\n\x06step_s\x18\x04 \x01(\x01H\x02\x88\x01\x01\x12*\n\x07history\x18\x05 \x03(\x0b\x32\x19.coralq.v1.FinishedCoflowB\x08\n\x06_portsB\x13\n\x11_link_bytes_per_sB\t\n\x07_step_s\"1\n\x15GetThresholdsResponse\x12\x18\n\x10thresholds_bytes\x18\x01 \x03(\x01\"\xd9\x01\n\x0fGetOrderRequest\x12(\n\x07\x63oflows\x18\x01 \x03(\x0b\x32\x17.coralq.v1.ActiveCoflow\x12\x12\n\x05ports\x18\x02 \x01(\x04H\x00\x88\x01\x01\x12\x1d\n\x10link_bytes_per_s\x18\x03 \x01(\x01H\x01\x88\x01\x01\x12\x13\n\x06step_s\x18\x04 \x01(\x01H\x02\x88\x01\x01\x12*\n\x07history\x18\x05 \x03(\x0b\x32\x19.coralq.v1.FinishedCoflowB\x08\n\x06_portsB\x13\n\x11_link_bytes_per_sB\t\n\x07_step_s\"?\n\x10GetOrderResponse\x12\x0b\n\x03ids\x18\x01 \x03(\x04\x12\x13\n\x06hold_s\x18\x02 \x01(\x01H\x00\x88\x01\x01\x42\t\n\x07_hold_s\"\x18\n\x16GetCoflowPolicyRequest\"t\n\x17GetCoflowPolicyResponse\x12\x16\n\x0enetwork_sha256\x18\x01 \x01(\t\x12\x12\n\ntrained_on\x18\x02 \x03(\t\x12\x13\n\x0b\x61t_arrivals\x18\x03 \x01(\x08\x12\x18\n\x10order_trained_on\x18\x04 \x03(\t2\x82\x02\n\rCoflowService\x12R\n\rGetThresholds\x12\x1f.coralq.v1.GetThresholdsRequest\x1a .coralq.v1.GetThresholdsResponse\x12\x43\n\x08GetOrder\x12\x1a.coralq.v1.GetOrderRequest\x1a\x1b.coralq.v1.GetOrderResponse\x12X\n\x0fGetCoflowPolicy\x12!.coralq.v1.GetCoflowPolicyRequest\x1a\".coralq.v1.GetCoflowPolicyResponseb\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
 _builder.BuildTopDescriptorsAndMessages(DESCRIPTOR, 'coralq_proto.v1.coflow_pb2', _globals)
 if not _descriptor._USE_C_DESCRIPTORS:
   DESCRIPTOR._loaded_options = None
-  _globals['_ACTIVECOFLOW']._serialized_start=43
-  _globals['_ACTIVECOFLOW']._serialized_end=124
-  _globals['_GETTHRESHOLDSREQUEST']._serialized_start=127
-  _globals['_GETTHRESHOLDSREQUEST']._serialized_end=305
-  _globals['_GETTHRESHOLDSRESPONSE']._serialized_start=307
-  _globals['_GETTHRESHOLDSRESPONSE']._serialized_end=356
-  _globals['_GETCOFLOWPOLICYREQUEST']._serialized_start=358
-  _globals['_GETCOFLOWPOLICYREQUEST']._serialized_end=382
-  _globals['_GETCOFLOWPOLICYRESPONSE']._serialized_start=384
-  _globals['_GETCOFLOWPOLICYRESPONSE']._serialized_end=453
-  _globals['_COFLOWSERVICE']._serialized_start=456
-  _globals['_COFLOWSERVICE']._serialized_end=645
+  _globals['_ACTIVECOFLOW_SENDERSENTRY']._loaded_options = None
+  _globals['_ACTIVECOFLOW_SENDERSENTRY']._serialized_options = b'8\001'
+  _globals['_ACTIVECOFLOW_RECEIVERSENTRY']._loaded_options = None
+  _globals['_ACTIVECOFLOW_RECEIVERSENTRY']._serialized_options = b'8\001'
+  _globals['_ACTIVECOFLOW']._serialized_start=44
+  _globals['_ACTIVECOFLOW']._serialized_end=385
+  _globals['_ACTIVECOFLOW_SENDERSENTRY']._serialized_start=289
+  _globals['_ACTIVECOFLOW_SENDERSENTRY']._serialized_end=335
+  _globals['_ACTIVECOFLOW_RECEIVERSENTRY']._serialized_start=337
+  _globals['_ACTIVECOFLOW_RECEIVERSENTRY']._serialized_end=385
+  _globals['_FINISHEDCOFLOW']._serialized_start=387
+  _globals['_FINISHEDCOFLOW']._serialized_end=466
+  _globals['_GETTHRESHOLDSREQUEST']._serialized_start=469
+  _globals['_GETTHRESHOLDSREQUEST']._serialized_end=691
+  _globals['_GETTHRESHOLDSRESPONSE']._serialized_start=693
+  _globals['_GETTHRESHOLDSRESPONSE']._serialized_end=742
+  _globals['_GETORDERREQUEST']._serialized_start=745
+  _globals['_GETORDERREQUEST']._serialized_end=962
+  _globals['_GETORDERRESPONSE']._serialized_start=964
+  _globals['_GETORDERRESPONSE']._serialized_end=1027
+  _globals['_GETCOFLOWPOLICYREQUEST']._serialized_start=1029
+  _globals['_GETCOFLOWPOLICYREQUEST']._serialized_end=1053
+  _globals['_GETCOFLOWPOLICYRESPONSE']._serialized_start=1055
+  _globals['_GETCOFLOWPOLICYRESPONSE']._serialized_end=1171
+  _globals['_COFLOWSERVICE']._serialized_start=1174
+  _globals['_COFLOWSERVICE']._serialized_end=1432
 # @@protoc_insertion_point(module_scope)

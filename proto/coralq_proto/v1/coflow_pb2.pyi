@@ -24,10 +24,54 @@ class ActiveCoflow(_message.Message):
 
     DESCRIPTOR: _descriptor.Descriptor
 
+    @_typing.final
+    class SendersEntry(_message.Message):
+        DESCRIPTOR: _descriptor.Descriptor
+
+        KEY_FIELD_NUMBER: _builtins.int
+        VALUE_FIELD_NUMBER: _builtins.int
+        key: _builtins.int
+        value: _builtins.int
+        def __init__(
+            self,
+            *,
+            key: _builtins.int = ...,
+            value: _builtins.int = ...,
+        ) -> None: ...
+        _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+        def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+        _ClearFieldArgType: _TypeAlias = _typing.Literal["key", b"key", "value", b"value"]  # noqa: Y015
+        def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+        def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+    @_typing.final
+    class ReceiversEntry(_message.Message):
+        DESCRIPTOR: _descriptor.Descriptor
+
+        KEY_FIELD_NUMBER: _builtins.int
+        VALUE_FIELD_NUMBER: _builtins.int
+        key: _builtins.int
+        value: _builtins.int
+        def __init__(
+            self,
+            *,
+            key: _builtins.int = ...,
+            value: _builtins.int = ...,
+        ) -> None: ...
+        _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+        def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+        _ClearFieldArgType: _TypeAlias = _typing.Literal["key", b"key", "value", b"value"]  # noqa: Y015
+        def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+        def WhichOneof(self, oneof_group: _Never) -> None: ...
+
     ID_FIELD_NUMBER: _builtins.int
     WIDTH_FIELD_NUMBER: _builtins.int
     SENT_BYTES_FIELD_NUMBER: _builtins.int
     DURATION_S_FIELD_NUMBER: _builtins.int
+    FINISHED_FLOWS_FIELD_NUMBER: _builtins.int
+    FINISHED_BYTES_FIELD_NUMBER: _builtins.int
+    SENDERS_FIELD_NUMBER: _builtins.int
+    RECEIVERS_FIELD_NUMBER: _builtins.int
     id: _builtins.int
     """Unique in the request. Among coflows of equal duration, the lower id arrived first."""
     width: _builtins.int
@@ -36,6 +80,15 @@ class ActiveCoflow(_message.Message):
     """Bytes delivered so far, over all its flows."""
     duration_s: _builtins.float
     """Seconds since it arrived."""
+    finished_flows: _builtins.int
+    """How many of its flows have finished, and the sum of their sizes. At least one flow is unfinished."""
+    finished_bytes: _builtins.float
+    @_builtins.property
+    def senders(self) -> _containers.ScalarMap[_builtins.int, _builtins.int]:
+        """By port: its unfinished flows from there, and to there. Without them, it is taken to meet every coflow."""
+
+    @_builtins.property
+    def receivers(self) -> _containers.ScalarMap[_builtins.int, _builtins.int]: ...
     def __init__(
         self,
         *,
@@ -43,14 +96,49 @@ class ActiveCoflow(_message.Message):
         width: _builtins.int = ...,
         sent_bytes: _builtins.float = ...,
         duration_s: _builtins.float = ...,
+        finished_flows: _builtins.int = ...,
+        finished_bytes: _builtins.float = ...,
+        senders: _abc.Mapping[_builtins.int, _builtins.int] | None = ...,
+        receivers: _abc.Mapping[_builtins.int, _builtins.int] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["duration_s", b"duration_s", "id", b"id", "sent_bytes", b"sent_bytes", "width", b"width"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["duration_s", b"duration_s", "finished_bytes", b"finished_bytes", "finished_flows", b"finished_flows", "id", b"id", "receivers", b"receivers", "senders", b"senders", "sent_bytes", b"sent_bytes", "width", b"width"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___ActiveCoflow: _TypeAlias = ActiveCoflow  # noqa: Y015
+
+@_typing.final
+class FinishedCoflow(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    ID_FIELD_NUMBER: _builtins.int
+    WIDTH_FIELD_NUMBER: _builtins.int
+    TOTAL_BYTES_FIELD_NUMBER: _builtins.int
+    CCT_S_FIELD_NUMBER: _builtins.int
+    id: _builtins.int
+    width: _builtins.int
+    """At least 1."""
+    total_bytes: _builtins.float
+    """From 1 to 1e30."""
+    cct_s: _builtins.float
+    """From its arrival to its end."""
+    def __init__(
+        self,
+        *,
+        id: _builtins.int = ...,
+        width: _builtins.int = ...,
+        total_bytes: _builtins.float = ...,
+        cct_s: _builtins.float = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["cct_s", b"cct_s", "id", b"id", "total_bytes", b"total_bytes", "width", b"width"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___FinishedCoflow: _TypeAlias = FinishedCoflow  # noqa: Y015
 
 @_typing.final
 class GetThresholdsRequest(_message.Message):
@@ -60,6 +148,7 @@ class GetThresholdsRequest(_message.Message):
     PORTS_FIELD_NUMBER: _builtins.int
     LINK_BYTES_PER_S_FIELD_NUMBER: _builtins.int
     STEP_S_FIELD_NUMBER: _builtins.int
+    HISTORY_FIELD_NUMBER: _builtins.int
     ports: _builtins.int
     """The fabric's scale. Each one left unset is the M-DRL paper's: 150 ports, 131,072,000 bytes/s and 10 s."""
     link_bytes_per_s: _builtins.float
@@ -69,6 +158,12 @@ class GetThresholdsRequest(_message.Message):
     def coflows(self) -> _containers.RepeatedCompositeFieldContainer[Global___ActiveCoflow]:
         """In any order. It may be empty."""
 
+    @_builtins.property
+    def history(self) -> _containers.RepeatedCompositeFieldContainer[Global___FinishedCoflow]:
+        """The last 256 coflows to finish, oldest first. With fewer than 4, the shipped policy cannot adapt, and
+        answers with fixed thresholds in proportion to link_bytes_per_s × step_s.
+        """
+
     def __init__(
         self,
         *,
@@ -76,10 +171,11 @@ class GetThresholdsRequest(_message.Message):
         ports: _builtins.int | None = ...,
         link_bytes_per_s: _builtins.float | None = ...,
         step_s: _builtins.float | None = ...,
+        history: _abc.Iterable[Global___FinishedCoflow] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["_link_bytes_per_s", b"_link_bytes_per_s", "_ports", b"_ports", "_step_s", b"_step_s", "link_bytes_per_s", b"link_bytes_per_s", "ports", b"ports", "step_s", b"step_s"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_link_bytes_per_s", b"_link_bytes_per_s", "_ports", b"_ports", "_step_s", b"_step_s", "coflows", b"coflows", "link_bytes_per_s", b"link_bytes_per_s", "ports", b"ports", "step_s", b"step_s"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_link_bytes_per_s", b"_link_bytes_per_s", "_ports", b"_ports", "_step_s", b"_step_s", "coflows", b"coflows", "history", b"history", "link_bytes_per_s", b"link_bytes_per_s", "ports", b"ports", "step_s", b"step_s"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__link_bytes_per_s: _TypeAlias = _typing.Literal["link_bytes_per_s"]  # noqa: Y015
     _WhichOneofArgType__link_bytes_per_s: _TypeAlias = _typing.Literal["_link_bytes_per_s", b"_link_bytes_per_s"]  # noqa: Y015
@@ -119,6 +215,80 @@ class GetThresholdsResponse(_message.Message):
 Global___GetThresholdsResponse: _TypeAlias = GetThresholdsResponse  # noqa: Y015
 
 @_typing.final
+class GetOrderRequest(_message.Message):
+    """The fields are those of GetThresholdsRequest."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    COFLOWS_FIELD_NUMBER: _builtins.int
+    PORTS_FIELD_NUMBER: _builtins.int
+    LINK_BYTES_PER_S_FIELD_NUMBER: _builtins.int
+    STEP_S_FIELD_NUMBER: _builtins.int
+    HISTORY_FIELD_NUMBER: _builtins.int
+    ports: _builtins.int
+    link_bytes_per_s: _builtins.float
+    step_s: _builtins.float
+    @_builtins.property
+    def coflows(self) -> _containers.RepeatedCompositeFieldContainer[Global___ActiveCoflow]: ...
+    @_builtins.property
+    def history(self) -> _containers.RepeatedCompositeFieldContainer[Global___FinishedCoflow]: ...
+    def __init__(
+        self,
+        *,
+        coflows: _abc.Iterable[Global___ActiveCoflow] | None = ...,
+        ports: _builtins.int | None = ...,
+        link_bytes_per_s: _builtins.float | None = ...,
+        step_s: _builtins.float | None = ...,
+        history: _abc.Iterable[Global___FinishedCoflow] | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_link_bytes_per_s", b"_link_bytes_per_s", "_ports", b"_ports", "_step_s", b"_step_s", "link_bytes_per_s", b"link_bytes_per_s", "ports", b"ports", "step_s", b"step_s"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_link_bytes_per_s", b"_link_bytes_per_s", "_ports", b"_ports", "_step_s", b"_step_s", "coflows", b"coflows", "history", b"history", "link_bytes_per_s", b"link_bytes_per_s", "ports", b"ports", "step_s", b"step_s"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    _WhichOneofReturnType__link_bytes_per_s: _TypeAlias = _typing.Literal["link_bytes_per_s"]  # noqa: Y015
+    _WhichOneofArgType__link_bytes_per_s: _TypeAlias = _typing.Literal["_link_bytes_per_s", b"_link_bytes_per_s"]  # noqa: Y015
+    _WhichOneofReturnType__ports: _TypeAlias = _typing.Literal["ports"]  # noqa: Y015
+    _WhichOneofArgType__ports: _TypeAlias = _typing.Literal["_ports", b"_ports"]  # noqa: Y015
+    _WhichOneofReturnType__step_s: _TypeAlias = _typing.Literal["step_s"]  # noqa: Y015
+    _WhichOneofArgType__step_s: _TypeAlias = _typing.Literal["_step_s", b"_step_s"]  # noqa: Y015
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__link_bytes_per_s) -> _WhichOneofReturnType__link_bytes_per_s | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__ports) -> _WhichOneofReturnType__ports | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__step_s) -> _WhichOneofReturnType__step_s | None: ...
+
+Global___GetOrderRequest: _TypeAlias = GetOrderRequest  # noqa: Y015
+
+@_typing.final
+class GetOrderResponse(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    IDS_FIELD_NUMBER: _builtins.int
+    HOLD_S_FIELD_NUMBER: _builtins.int
+    hold_s: _builtins.float
+    """Seconds until the order may be out of date. Unset if no coflows share a port."""
+    @_builtins.property
+    def ids(self) -> _containers.RepeatedScalarFieldContainer[_builtins.int]:
+        """Every active coflow's id, the first to be served first."""
+
+    def __init__(
+        self,
+        *,
+        ids: _abc.Iterable[_builtins.int] | None = ...,
+        hold_s: _builtins.float | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_hold_s", b"_hold_s", "hold_s", b"hold_s"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_hold_s", b"_hold_s", "hold_s", b"hold_s", "ids", b"ids"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    _WhichOneofReturnType__hold_s: _TypeAlias = _typing.Literal["hold_s"]  # noqa: Y015
+    _WhichOneofArgType__hold_s: _TypeAlias = _typing.Literal["_hold_s", b"_hold_s"]  # noqa: Y015
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__hold_s) -> _WhichOneofReturnType__hold_s | None: ...
+
+Global___GetOrderResponse: _TypeAlias = GetOrderResponse  # noqa: Y015
+
+@_typing.final
 class GetCoflowPolicyRequest(_message.Message):
     DESCRIPTOR: _descriptor.Descriptor
 
@@ -139,21 +309,31 @@ class GetCoflowPolicyResponse(_message.Message):
 
     NETWORK_SHA256_FIELD_NUMBER: _builtins.int
     TRAINED_ON_FIELD_NUMBER: _builtins.int
+    AT_ARRIVALS_FIELD_NUMBER: _builtins.int
+    ORDER_TRAINED_ON_FIELD_NUMBER: _builtins.int
     network_sha256: _builtins.str
     """Identifies the actor network."""
+    at_arrivals: _builtins.bool
+    """Whether GetThresholds is to be called at arrivals and ends too."""
     @_builtins.property
     def trained_on(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
         """Fingerprints of the training traces, so that a result on one of them can be labelled."""
+
+    @_builtins.property
+    def order_trained_on(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """As trained_on, for GetOrder's policy."""
 
     def __init__(
         self,
         *,
         network_sha256: _builtins.str = ...,
         trained_on: _abc.Iterable[_builtins.str] | None = ...,
+        at_arrivals: _builtins.bool = ...,
+        order_trained_on: _abc.Iterable[_builtins.str] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["network_sha256", b"network_sha256", "trained_on", b"trained_on"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["at_arrivals", b"at_arrivals", "network_sha256", b"network_sha256", "order_trained_on", b"order_trained_on", "trained_on", b"trained_on"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

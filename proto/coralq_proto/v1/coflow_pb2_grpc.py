@@ -26,7 +26,8 @@ if _version_not_supported:
 
 
 class CoflowServiceStub:
-    """Chooses the thresholds of a multi-level feedback queue for coflows.
+    """Schedules coflows. The calls keep no state, so any number of fabrics can share a daemon.
+    A field out of range gets INVALID_ARGUMENT.
     """
 
     def __init__(self, channel):
@@ -40,6 +41,11 @@ class CoflowServiceStub:
                 request_serializer=coralq__proto_dot_v1_dot_coflow__pb2.GetThresholdsRequest.SerializeToString,
                 response_deserializer=coralq__proto_dot_v1_dot_coflow__pb2.GetThresholdsResponse.FromString,
                 _registered_method=True)
+        self.GetOrder = channel.unary_unary(
+                '/coralq.v1.CoflowService/GetOrder',
+                request_serializer=coralq__proto_dot_v1_dot_coflow__pb2.GetOrderRequest.SerializeToString,
+                response_deserializer=coralq__proto_dot_v1_dot_coflow__pb2.GetOrderResponse.FromString,
+                _registered_method=True)
         self.GetCoflowPolicy = channel.unary_unary(
                 '/coralq.v1.CoflowService/GetCoflowPolicy',
                 request_serializer=coralq__proto_dot_v1_dot_coflow__pb2.GetCoflowPolicyRequest.SerializeToString,
@@ -48,19 +54,27 @@ class CoflowServiceStub:
 
 
 class CoflowServiceServicer:
-    """Chooses the thresholds of a multi-level feedback queue for coflows.
+    """Schedules coflows. The calls keep no state, so any number of fabrics can share a daemon.
+    A field out of range gets INVALID_ARGUMENT.
     """
 
     def GetThresholds(self, request, context):
-        """Call once a step. The call keeps no state, so any number of fabrics can share a daemon.
-        A field out of range gets INVALID_ARGUMENT.
+        """The thresholds of a multi-level feedback queue, from `mdrl`. Call once a step, and, if the policy is
+        `at_arrivals`, whenever a coflow arrives or ends.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def GetOrder(self, request, context):
+        """An order of service, from `learned`. Call whenever a coflow arrives or ends, and after `hold_s`.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
     def GetCoflowPolicy(self, request, context):
-        """Says what the policy learned from.
+        """Says what the policies learned from.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
@@ -73,6 +87,11 @@ def add_CoflowServiceServicer_to_server(servicer, server):
                     servicer.GetThresholds,
                     request_deserializer=coralq__proto_dot_v1_dot_coflow__pb2.GetThresholdsRequest.FromString,
                     response_serializer=coralq__proto_dot_v1_dot_coflow__pb2.GetThresholdsResponse.SerializeToString,
+            ),
+            'GetOrder': grpc.unary_unary_rpc_method_handler(
+                    servicer.GetOrder,
+                    request_deserializer=coralq__proto_dot_v1_dot_coflow__pb2.GetOrderRequest.FromString,
+                    response_serializer=coralq__proto_dot_v1_dot_coflow__pb2.GetOrderResponse.SerializeToString,
             ),
             'GetCoflowPolicy': grpc.unary_unary_rpc_method_handler(
                     servicer.GetCoflowPolicy,
@@ -88,7 +107,8 @@ def add_CoflowServiceServicer_to_server(servicer, server):
 
  # This class is part of an EXPERIMENTAL API.
 class CoflowService:
-    """Chooses the thresholds of a multi-level feedback queue for coflows.
+    """Schedules coflows. The calls keep no state, so any number of fabrics can share a daemon.
+    A field out of range gets INVALID_ARGUMENT.
     """
 
     @staticmethod
@@ -108,6 +128,33 @@ class CoflowService:
             '/coralq.v1.CoflowService/GetThresholds',
             coralq__proto_dot_v1_dot_coflow__pb2.GetThresholdsRequest.SerializeToString,
             coralq__proto_dot_v1_dot_coflow__pb2.GetThresholdsResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def GetOrder(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/coralq.v1.CoflowService/GetOrder',
+            coralq__proto_dot_v1_dot_coflow__pb2.GetOrderRequest.SerializeToString,
+            coralq__proto_dot_v1_dot_coflow__pb2.GetOrderResponse.FromString,
             options,
             channel_credentials,
             insecure,

@@ -27,33 +27,43 @@ GRPC_GENERATED_VERSION: str
 GRPC_VERSION: str
 
 class CoflowServiceStub:
-    """Chooses the thresholds of a multi-level feedback queue for coflows."""
+    """Schedules coflows. The calls keep no state, so any number of fabrics can share a daemon.
+    A field out of range gets INVALID_ARGUMENT.
+    """
 
     @_typing.overload
     def __new__(cls, channel: _grpc.Channel) -> _Self: ...
     @_typing.overload
     def __new__(cls, channel: _aio.Channel) -> CoflowServiceAsyncStub: ...
     GetThresholds: _grpc.UnaryUnaryMultiCallable[_coflow_pb2.GetThresholdsRequest, _coflow_pb2.GetThresholdsResponse]
-    """Call once a step. The call keeps no state, so any number of fabrics can share a daemon.
-    A field out of range gets INVALID_ARGUMENT.
+    """The thresholds of a multi-level feedback queue, from `mdrl`. Call once a step, and, if the policy is
+    `at_arrivals`, whenever a coflow arrives or ends.
     """
+    GetOrder: _grpc.UnaryUnaryMultiCallable[_coflow_pb2.GetOrderRequest, _coflow_pb2.GetOrderResponse]
+    """An order of service, from `learned`. Call whenever a coflow arrives or ends, and after `hold_s`."""
     GetCoflowPolicy: _grpc.UnaryUnaryMultiCallable[_coflow_pb2.GetCoflowPolicyRequest, _coflow_pb2.GetCoflowPolicyResponse]
-    """Says what the policy learned from."""
+    """Says what the policies learned from."""
 
 @_typing.type_check_only
 class CoflowServiceAsyncStub(CoflowServiceStub):
-    """Chooses the thresholds of a multi-level feedback queue for coflows."""
+    """Schedules coflows. The calls keep no state, so any number of fabrics can share a daemon.
+    A field out of range gets INVALID_ARGUMENT.
+    """
 
     def __init__(self, channel: _aio.Channel) -> None: ...
     GetThresholds: _aio.UnaryUnaryMultiCallable[_coflow_pb2.GetThresholdsRequest, _coflow_pb2.GetThresholdsResponse]  # type: ignore[assignment]
-    """Call once a step. The call keeps no state, so any number of fabrics can share a daemon.
-    A field out of range gets INVALID_ARGUMENT.
+    """The thresholds of a multi-level feedback queue, from `mdrl`. Call once a step, and, if the policy is
+    `at_arrivals`, whenever a coflow arrives or ends.
     """
+    GetOrder: _aio.UnaryUnaryMultiCallable[_coflow_pb2.GetOrderRequest, _coflow_pb2.GetOrderResponse]  # type: ignore[assignment]
+    """An order of service, from `learned`. Call whenever a coflow arrives or ends, and after `hold_s`."""
     GetCoflowPolicy: _aio.UnaryUnaryMultiCallable[_coflow_pb2.GetCoflowPolicyRequest, _coflow_pb2.GetCoflowPolicyResponse]  # type: ignore[assignment]
-    """Says what the policy learned from."""
+    """Says what the policies learned from."""
 
 class CoflowServiceServicer(metaclass=_abc_1.ABCMeta):
-    """Chooses the thresholds of a multi-level feedback queue for coflows."""
+    """Schedules coflows. The calls keep no state, so any number of fabrics can share a daemon.
+    A field out of range gets INVALID_ARGUMENT.
+    """
 
     @_abc_1.abstractmethod
     def GetThresholds(
@@ -61,9 +71,17 @@ class CoflowServiceServicer(metaclass=_abc_1.ABCMeta):
         request: _coflow_pb2.GetThresholdsRequest,
         context: _ServicerContext,
     ) -> _typing.Union[_coflow_pb2.GetThresholdsResponse, _abc.Awaitable[_coflow_pb2.GetThresholdsResponse]]:
-        """Call once a step. The call keeps no state, so any number of fabrics can share a daemon.
-        A field out of range gets INVALID_ARGUMENT.
+        """The thresholds of a multi-level feedback queue, from `mdrl`. Call once a step, and, if the policy is
+        `at_arrivals`, whenever a coflow arrives or ends.
         """
+
+    @_abc_1.abstractmethod
+    def GetOrder(
+        self,
+        request: _coflow_pb2.GetOrderRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_coflow_pb2.GetOrderResponse, _abc.Awaitable[_coflow_pb2.GetOrderResponse]]:
+        """An order of service, from `learned`. Call whenever a coflow arrives or ends, and after `hold_s`."""
 
     @_abc_1.abstractmethod
     def GetCoflowPolicy(
@@ -71,6 +89,6 @@ class CoflowServiceServicer(metaclass=_abc_1.ABCMeta):
         request: _coflow_pb2.GetCoflowPolicyRequest,
         context: _ServicerContext,
     ) -> _typing.Union[_coflow_pb2.GetCoflowPolicyResponse, _abc.Awaitable[_coflow_pb2.GetCoflowPolicyResponse]]:
-        """Says what the policy learned from."""
+        """Says what the policies learned from."""
 
 def add_CoflowServiceServicer_to_server(servicer: CoflowServiceServicer, server: _typing.Union[_grpc.Server, _aio.Server]) -> None: ...
