@@ -1,5 +1,9 @@
 from .benefit import Benefit as Benefit
 from .benefit import benefit_of as benefit_of
+from .coflow.contract import check_coflow_policy as check_coflow_policy
+from .coflow.paired import PairedComparison as PairedComparison
+from .coflow.paired import Speedup as Speedup
+from .coflow.paired import compare_coflow_policies as compare_coflow_policies
 from .comparison import Comparison as Comparison
 from .comparison import compare as compare
 from .contracts import check_estimator as check_estimator

@@ -10,6 +10,7 @@ from typer.testing import CliRunner
 from coralq_cli.coflow.app import app
 from coralq_cli.coflow.options import parse_thresholds
 from coralq_cli.private_daemon import private_daemon
+from coralq_daemon.coflow_service import CoflowService
 from coralq_emulation import read_trace
 from coralq_emulation.mdrl.settings import PRESETS
 from coralq_emulation.policies import POLICY_NAMES
@@ -106,10 +107,22 @@ def test_bad_input_exits_with_2(coralq, trace, tmp_path):
         (["simulate", "TRACE", "--cct", "TRACE"], "being read"),
         (["simulate", "TRACE", "--cct", "OUT", "--report", "OUT"], "another output"),
         (["generate", "TRACE", "--perturb", "TRACE"], "being read"),
-        (["generate", "OUT", "--perturb", "TRACE", "--ports", "3"], "keeps its original's"),
+        (["generate", "OUT", "--perturb", "TRACE", "--coflows", "3"], "keeps its original's"),
         (["simulate", "TRACE", "--link-mbit", "0.0001", "--step", "0.01"], "choose a longer step"),
         (["generate", "OUT", "--ports", "9000"], "fewer ports"),
         (["generate", "OUT", "--load", "0"], "more than 0"),
+        (["generate", "OUT", "--ports", "10000", "--coflows", "1000000"], "100,000,000 flows"),
+        (["generate", "OUT", "--scale", "0"], "The factor is 0"),
+        (["simulate"], "Give a TRACE"),
+        (["simulate", "TRACE", "--step", "1e-12"], "The step is"),
+        (["simulate", "TRACE", "--kind", "best"], "not a kind"),
+        (["simulate", "TRACE", "absent.txt", "--cct", "OUT"], "absent.txt: cannot read it"),
+        (
+            ["simulate", "TRACE", "--seeds", "2", "--baseline", "rule", "--cct", "OUT"],
+            "not among the policies",
+        ),
+        (["simulate", "TRACE", "--policy", "absent:Mine"], "No module named 'absent'"),
+        (["train", "--out", "OUT", "--policy", "learned", "--steps", "5"], "learned takes --generations"),
         (["train", "--out", "OUT", "--resume"], "no run to resume"),
         (["train", "--out", "OUT", "--algorithm", "ppo"], "'ddpg' or 'td3'"),
         (["train", "--out", "OUT", "--thresholds", "1,2"], "needs all 9"),
@@ -128,6 +141,70 @@ def test_generate_writes_variants_and_inspect_reports_their_bins(trace, tmp_path
     assert written["bins"] == coflow("inspect", tmp_path / "copy.gz", "--json")["bins"]
     assert "LW (long, wide)" in coflow("generate", tmp_path / "light.txt", "--light-tail", trace)
     assert read_trace(tmp_path / "light.txt").total_bytes > read_trace(trace).total_bytes
+
+
+def test_generate_sets_the_kind_the_scale_the_load_and_the_ports(trace, tmp_path):
+    def facts(*flags):
+        return coflow("generate", tmp_path / "out.txt", *flags, "--json")
+
+    copy, moved = facts("--perturb", trace), facts("--perturb", trace, "--ports", 8)
+    assert (moved["ports"], moved["flows"], moved["load"]) == (8, copy["flows"], pytest.approx(copy["load"]))
+    small = facts("--perturb", trace, "--load", 0.9, "--scale", 0.01)
+    assert (small["load"], small["total_bytes"]) == pytest.approx((0.9, copy["total_bytes"] / 100), rel=1e-3)
+    light = ("--kind", "light", "--ports", 4, "--coflows", 40)
+    assert facts(*light, "--shift", 100)["total_bytes"] > 20 * facts(*light)["total_bytes"]
+
+
+def test_many_traces_are_paired_in_json_csv_and_html(trace, tmp_path):
+    report, table = tmp_path / "report.html", tmp_path / "cct.csv"
+    flags = (trace, "--seeds", 3, "--policy", "sebf", "--policy", "aalo")
+    summary = coflow("simulate", *flags, "--cct", table, "--report", report, "--json")
+    sebf, aalo = summary["runs"]
+    assert (summary["baseline"], aalo["speedup"]) == ("aalo", 1)
+    assert sebf["speedup"] > 1 > sebf["speedup_error"] > 0
+    coflow("generate", tmp_path / "copy.txt", "--perturb", trace, "--seed", 2)
+    (alone,) = coflow("simulate", tmp_path / "copy.txt", "--policy", "sebf", "--json")["runs"]
+    assert alone["mean_cct_s"] == pytest.approx(sebf["mean_cct_by_trace_s"][1])
+    rows = list(csv.DictReader(table.read_text().splitlines()))
+    assert len(rows) == 3 * 2 * 60 and rows[-1]["trace"] == "<b>trace.txt, seed 3"
+    assert "&lt;b&gt;trace.txt, seed 3" in report.read_text() and "<b>" not in report.read_text()
+    assert f"{sebf['speedup']:.3f} ± " in coflow("simulate", *flags)
+
+
+def test_a_class_of_one_s_own_runs_by_name(trace, tmp_path, monkeypatch):
+    (tmp_path / "my_orders.py").write_text(
+        "class Oldest:\n    def order(self, snapshot):\n        return [c.id for c in snapshot.coflows]\n"
+        "class Broken:\n    def order(self, snapshot):\n        return 1 / 0\n"
+    )
+    monkeypatch.syspath_prepend(tmp_path)
+    flags = (
+        "--policy",
+        "my_orders:Oldest",
+        "--policy",
+        "fifo",
+        "--slack",
+        0,
+        "--report",
+        tmp_path / "r.html",
+    )
+    own, fifo = coflow("simulate", trace, *flags, "--json")["runs"]
+    assert (own["policy"], own["mean_cct_s"]) == ("my_orders:Oldest", pytest.approx(fifo["mean_cct_s"]))
+    with pytest.raises(CoralQError, match=r"ZeroDivisionError.*my_orders.py, line 6"):
+        coflow("simulate", trace, "--policy", "my_orders:Broken")
+
+
+def test_train_writes_a_learned_priority_that_simulate_and_the_daemon_take(trace, tmp_path):
+    flags = (trace, "--policy", "learned", "--generations", 2, "--no-perturb", "--out", tmp_path)
+    trained = coflow("train", *flags, "--json")
+    aalo, own = coflow("simulate", trace, "--policy", "aalo", "--model", tmp_path, "--slack", 0.02, "--json")[
+        "runs"
+    ]
+    assert own["policy"] == "learned" and own["trained_on_trace"]
+    assert aalo["mean_cct_s"] / own["mean_cct_s"] == pytest.approx(trained["speedup_over_aalo"])
+    served = CoflowService(tmp_path).GetCoflowPolicy(None, None)
+    assert list(served.order_trained_on) == [read_trace(trace).fingerprint()] and not served.trained_on
+    with pytest.raises(CoralQError, match="Choose a new folder"):
+        coflow("train", *flags)
 
 
 def test_searched_thresholds_are_labelled_on_their_training_trace(trace, tmp_path):

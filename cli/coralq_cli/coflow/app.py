@@ -5,7 +5,7 @@ import typer
 from coralq_cli.coflow import emulate, generate, inspect_trace, search, simulate, train
 
 app = typer.Typer(
-    help="Schedule shuffles with M-DRL.\n\nExample: coralq coflow simulate trace.txt",
+    help="Schedule shuffles without knowing their sizes.\n\nExample: coralq coflow simulate trace.txt",
     no_args_is_help=True,
     rich_markup_mode=None,
 )

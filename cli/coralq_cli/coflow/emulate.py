@@ -2,21 +2,18 @@
 
 from contextlib import ExitStack
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
 from coralq_cli.coflow import options
+from coralq_cli.flag_names import with_flags
 from coralq_cli.options import Json
 from coralq_cli.output import print_json, warn
 from coralq_common.errors import CoralQError
 from coralq_common.files import check_outputs, write_text
 
-if TYPE_CHECKING:
-    from coralq_emulation.testbed.scaling import Scaling
-    from coralq_emulation.testbed.settings import Settings
-
-_MOST_PORTS_AS_HOSTS = 8
+_FAILED, _INTERRUPTED = 1, 130
 _EMULATED_LINK_MBIT = 5.0
 
 
@@ -30,7 +27,9 @@ def emulate(
     policy: Annotated[
         list[str] | None,
         typer.Option(
-            metavar="P", help="fair, aalo, static, mdrl, progress or fifo. Repeatable. Default: all but fifo."
+            metavar="P",
+            help="fair, aalo, static, mdrl, progress and learned (the default); fifo, single, gittins, rule, "
+            "all, or module:Class for your own. Repeatable.",
         ),
     ] = None,
     repeats: Annotated[int, typer.Option(min=1, max=1000, help="How often to run each policy.")] = 3,
@@ -64,7 +63,7 @@ def emulate(
     model: options.PolicyFolder = None,
     server: Annotated[
         str | None,
-        typer.Option(metavar="ADDR", help="Take mdrl's thresholds from this daemon. Default: a private one."),
+        typer.Option(metavar="ADDR", help="The daemon that serves mdrl and learned. Default: a private one."),
     ] = None,
     seed: Annotated[int, typer.Option(min=0, help="Which built-in workload to draw.")] = 0,
     qdisc: Annotated[
@@ -100,15 +99,15 @@ def emulate(
 
     Example: coralq coflow emulate --policy fair --policy mdrl --report testbed.html
     """
-    from coralq_cli.coflow.emulate_lineup import Lineup
-    from coralq_cli.coflow.emulate_results import Results
-    from coralq_cli.coflow.emulate_runs import KvmError, Machine, run_all
-    from coralq_cli.coflow.lineup import PolicyFlags
-    from coralq_emulation.testbed.experiment import predict
+    from coralq_cli.coflow import emulate_tables
+    from coralq_cli.coflow.policy_flags import PolicyFlags
     from coralq_emulation.testbed.requirements import require
     from coralq_emulation.testbed.scaling import LONGEST_RUN_S, SHORTEST_STEP_S
     from coralq_emulation.testbed.vm import kvm_is_open
-    from coralq_emulation.traces.text import format_trace
+    from coralq_emulation.traces.text import format_trace, read_trace
+    from coralq_proto import DaemonError
+    from coralq_studies.coflow import emulation
+    from coralq_studies.coflow.emulation_results import EmulationResults
 
     if not vm and (kernel or not kvm):
         raise CoralQError("--kernel and --no-kvm are settings of the VM. Add --vm, or leave them out.")
@@ -118,67 +117,47 @@ def emulate(
     flags = PolicyFlags(thresholds, progress_thresholds, model, server)
     check_outputs([cct, save_trace, report], [trace_file, *flags.files()])
 
-    def experiment(machine: Machine) -> tuple[Results, int]:
+    trace = read_trace(trace_file, warn) if trace_file else None
+
+    def experiment(machine: emulation.Machine) -> EmulationResults:
         rate = _EMULATED_LINK_MBIT if link_mbit is None and machine.emulated else link_mbit
-        settings, scaling = _fit(trace_file, seed, hosts, rate, qdisc, duration, step)
-        lineup = Lineup(scaling, policy or [], flags)
-        require(vm=vm, qdisc=qdisc, kernel=kernel)
-        results = Results(trace_file.name if trace_file else None, settings, scaling)
-        warn("\n".join(results.description()))
+        settings, scaling = emulation.fit_to_testbed(
+            trace, seed=seed, hosts=hosts, link_mbit=rate, qdisc=qdisc, duration_s=duration, step_s=step
+        )
+        results = EmulationResults(trace_file.name if trace_file else None, settings, scaling)
         with ExitStack() as connections:
-            results.series = predict(scaling, lineup.policies(connections))
-            results.trained = lineup.trained
-            return results, run_all(results, machine, repeats, deadline)
+            names = emulation.names_for_testbed(flags.lineup(connections), policy or [])
+            require(vm=vm, qdisc=qdisc, kernel=kernel)
+            warn("\n".join(results.description()))
+            emulation.prepare_series(results, flags.served_lineup(connections), names, (DaemonError,), warn)
+            emulation.run_all(results, machine, repeats, deadline, warn)
+        return results
 
     try:
-        results, exit_code = experiment(Machine(vm, vm and kvm and kvm_is_open(), kernel))
-    except KvmError as error:
+        results = experiment(emulation.Machine(vm, vm and kvm and kvm_is_open(), kernel))
+    except emulation.KvmError as error:
         # The links are slower there, so the trace is fitted anew.
         warn(f"Warning: with KVM, {error} Trying software emulation.")
-        results, exit_code = experiment(Machine(vm, False, kernel))
+        results = experiment(emulation.Machine(vm, False, kernel))
 
     if results.error:
         warn(f"Failed: {results.error}")
     if as_json:
-        print_json(results.summary())
+        notes, cause = list(map(with_flags, results.caveats())), results.error and with_flags(results.error)
+        print_json({**results.summary(), "notes": notes, "error": cause})
     else:
-        results.print()
+        emulate_tables.print_results(results)
     if save_trace:
         write_text(save_trace, format_trace(results.scaling.trace))
     if cct and results.measured:
-        write_text(cct, results.cct_csv())
+        write_text(cct, emulate_tables.cct_csv(results))
     if report and results.measured:
         from coralq_cli.reports.testbed import write_report
 
         write_report(report, results)
-    raise typer.Exit(exit_code)
+    raise typer.Exit(_INTERRUPTED if results.interrupted else _FAILED if results.error else 0)
 
 
 def _check_seconds(flag: str, seconds: float | None, least: float, most: float) -> None:
     if seconds is not None and not least <= seconds <= most:
         raise CoralQError(f"{flag} {seconds:g}: give {least:g} to {most:g} seconds.")
-
-
-def _fit(
-    trace_file: Path | None,
-    seed: int,
-    hosts: int | None,
-    link_mbit: float | None,
-    qdisc: str,
-    duration_s: float | None,
-    step_s: float | None,
-) -> tuple["Settings", "Scaling"]:
-    from coralq_emulation.testbed.scaling import fit
-    from coralq_emulation.testbed.settings import Settings
-    from coralq_emulation.testbed.workload import builtin_trace
-    from coralq_emulation.traces.text import read_trace
-
-    trace = read_trace(trace_file, warn) if trace_file else None
-    if trace is None and duration_s:
-        raise CoralQError("--duration scales a TRACE. The built-in workload always takes about 3 s a run.")
-    if hosts is None:
-        hosts = max(trace.ports, 2) if trace and trace.ports <= _MOST_PORTS_AS_HOSTS else Settings.hosts
-    settings = Settings(hosts, Settings.link_mbit if link_mbit is None else link_mbit, qdisc)
-    return settings, fit(
-        trace or builtin_trace(settings, seed), settings, duration_s=duration_s, step_s=step_s
-    )

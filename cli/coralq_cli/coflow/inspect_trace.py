@@ -1,6 +1,7 @@
 """`coralq coflow inspect`."""
 
 from coralq_cli.coflow.options import TraceFile
+from coralq_cli.coflow.tables import bins_table
 from coralq_cli.options import Json
 from coralq_cli.output import print_json, print_table, say, warn
 
@@ -10,14 +11,15 @@ def inspect_trace(trace_file: TraceFile, as_json: Json = False) -> None:
 
     Example: coralq coflow inspect FB2010-1Hr-150-0.txt
     """
-    from coralq_cli.coflow.trace_facts import bins_table, describe_trace, synthetic_caveats, trace_summary
     from coralq_emulation.traces.text import read_trace
+    from coralq_studies.coflow.facts import TraceFacts, caveats
 
-    trace = read_trace(trace_file, warn)
+    facts = TraceFacts.of(trace_file.name, read_trace(trace_file, warn))
     if as_json:
-        print_json(trace_summary(trace_file.name, trace))
+        print_json(facts.summary())
     else:
-        say(describe_trace(trace_file.name, trace) + "\n")
-        print_table(*bins_table(trace))
-        for note in synthetic_caveats(trace):
+        load = "" if facts.load is None else f", a load of {facts.load:.2g} at the paper's link rate"
+        say(f"{facts.describe()}{load}\n")
+        print_table(*bins_table(facts))
+        for note in caveats(facts.synthetic):
             say(f"\n{note}")

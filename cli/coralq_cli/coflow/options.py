@@ -16,7 +16,7 @@ PAPER_LINK_MBIT = PAPER_LINK_BYTES_PER_S / BYTES_PER_MBIT
 TraceFile = Annotated[Path, typer.Argument(metavar="TRACE", help="A trace in the coflow-benchmark format.")]
 TrainingTraces = Annotated[
     list[Path] | None,
-    typer.Argument(metavar="TRACE", help="The traces to learn from. Default: synthetic ones."),
+    typer.Argument(metavar="TRACE", help="The traces to learn from. Default: made-up ones."),
 ]
 Perturb = Annotated[
     bool, typer.Option(help="Learn from perturbed copies of the traces, or from the traces themselves.")
@@ -25,7 +25,9 @@ FabricModel = Annotated[
     str, typer.Option("--fabric", metavar="MODEL", help="physical, or coflowsim for the paper's model.")
 ]
 LinkMbit = Annotated[float, typer.Option(metavar="RATE", help="Each port's rate, in Mbit/s.")]
-Step = Annotated[float, typer.Option(metavar="SECONDS", help="The time between choices of thresholds.")]
+Step = Annotated[
+    float, typer.Option(metavar="SECONDS", help="The longest time between questions to a policy.")
+]
 Slack = Annotated[
     float,
     typer.Option(
@@ -44,7 +46,9 @@ Thresholds = Annotated[
 ProgressThresholds = Annotated[str | None, typer.Option(metavar="LIST", help="The same, for progress.")]
 PolicyFolder = Annotated[
     Path | None,
-    typer.Option(metavar="DIR", help="A policy from `coralq coflow train`. Default: a shipped one."),
+    typer.Option(
+        metavar="DIR", help="mdrl or learned, from `coralq coflow train`. Default: the shipped ones."
+    ),
 ]
 Report = Annotated[Path | None, typer.Option(metavar="OUT.html", help="Write a report with plots.")]
 Seed = Annotated[int, typer.Option(min=0, max=2**32 - 1, help="The same seed gives the same result.")]

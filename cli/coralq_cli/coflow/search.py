@@ -18,7 +18,13 @@ def search(
     out: Annotated[Path, typer.Option(metavar="OUT.json", help="The file to write.")],
     trace_files: options.TrainingTraces = None,
     policy: Annotated[str, typer.Option(metavar="P", help="static or progress.")] = "static",
-    generations: Annotated[int, typer.Option(min=0, help="Each one simulates a trace six times.")] = 200,
+    generations: Annotated[
+        int, typer.Option(min=0, max=1_000_000, help="Each one simulates a trace six times.")
+    ] = 200,
+    family: Annotated[
+        bool,
+        typer.Option("--family", help="With no TRACE, learn from made-up traffic of every kind and scale."),
+    ] = False,
     perturb: options.Perturb = True,
     fabric_model: options.FabricModel = "physical",
     link_mbit: options.LinkMbit = options.PAPER_LINK_MBIT,
@@ -37,14 +43,19 @@ def search(
     from coralq_emulation.curriculum import Curriculum
     from coralq_emulation.search import search_thresholds
     from coralq_emulation.traces.text import read_trace
+    from coralq_emulation.traces.traffic import long_family_trace
 
     if policy not in ("static", "progress"):
         raise CoralQError(f"--policy {policy}: only static and progress have fixed thresholds to search for.")
     if out.suffix != ".json":
         raise CoralQError(f"{out}: --thresholds knows a file by its ending. Give a name that ends in .json.")
+    if family and trace_files:
+        raise CoralQError("--family is made-up traffic. Give it or TRACE, not both.")
     check_outputs([out], trace_files or [])
     fabric = options.make_fabric(fabric_model, link_mbit, step, slack)
     curriculum = Curriculum([read_trace(path, warn) for path in trace_files or []], perturb)
+    if family:
+        curriculum = Curriculum(generator=long_family_trace)
     with progress_bar("Searching") as progress:
         tuned = search_thresholds(
             curriculum,

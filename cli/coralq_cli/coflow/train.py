@@ -1,5 +1,6 @@
 """`coralq coflow train`."""
 
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -10,28 +11,29 @@ from coralq_cli.extras import prepare_training
 from coralq_cli.options import Json, pairs
 from coralq_cli.output import print_json, progress_bar, say, warn
 from coralq_common.errors import CoralQError
-from coralq_common.files import check_writable
 from coralq_emulation.fabric import LEARNING_SLACK, Fabric
 
 if TYPE_CHECKING:
     from coralq_emulation.curriculum import Curriculum
     from coralq_emulation.mdrl.checkpoint import Record
-    from coralq_emulation.mdrl.settings import Settings
 
-_STATIC_FILE = "static.json"
 _CURVE_FILE = "learning-curve.png"
-_STEPS_PER_GENERATION = 200
 _CLEAR_LOSS = 0.97  # Of the fixed thresholds' speed-up. Above it, the two tie.
 
 
 def train(
     out: Annotated[Path, typer.Option(metavar="DIR", help="The policy's folder.")],
     trace_files: options.TrainingTraces = None,
+    policy: Annotated[str, typer.Option(metavar="P", help="mdrl or learned.")] = "mdrl",
+    generations: Annotated[
+        int | None, typer.Option(min=1, max=1_000_000, help="For learned. Each simulates eight traces.")
+    ] = None,
     preset: Annotated[
         str | None,
         typer.Option(
             metavar="NAME",
-            help="default, unvaried (the default with --no-perturb), or paper for its settings.",
+            help="adaptive, like the shipped mdrl; default, which corrects fixed thresholds; "
+            "unvaried (the default with --no-perturb); or paper for its settings.",
         ),
     ] = None,
     algorithm: Annotated[str | None, typer.Option(metavar="NAME", help="ddpg (the default) or td3.")] = None,
@@ -64,32 +66,51 @@ def train(
     seed: options.Seed = 0,
     as_json: Json = False,
 ) -> None:
-    """Train M-DRL, and keep its best checkpoint.
+    """Train M-DRL, or the priority of learned.
 
-    Checkpoints are scored on validation traces. With the defaults, it takes some minutes.
+    M-DRL keeps the checkpoint that scores best in validation. With the defaults, it takes some minutes.
 
     Example: coralq coflow train trace.txt --out policy
     """
-    prepare_training("gymnasium", "stable_baselines3", "onnx", "onnxscript")
+    from coralq_cli.coflow.policy_flags import parse_vector
     from coralq_emulation.curriculum import Curriculum
     from coralq_emulation.mdrl.settings import make_settings
     from coralq_emulation.traces.text import read_trace
+    from coralq_emulation.traces.traffic import long_family_trace
+    from coralq_studies.coflow.training import given_thresholds, prepare_folder, searched_thresholds
+
+    if policy not in ("mdrl", "learned"):
+        raise CoralQError(f"--policy {policy}: only mdrl and learned are trained.")
+    if policy == "learned" and (preset or algorithm or reward or steps or setting or thresholds):
+        raise CoralQError("learned takes --generations. Leave out the preset and the other settings of mdrl.")
+    if policy == "mdrl":
+        if generations:
+            raise CoralQError("--generations is for --policy learned. For mdrl, give --steps.")
+        prepare_training("gymnasium", "stable_baselines3", "onnx", "onnxscript")
+    fabric = options.make_fabric(fabric_model, link_mbit, step, slack)
+    curriculum = Curriculum([read_trace(path, warn) for path in trace_files or []], perturb)
+    if policy == "learned":
+        prepare_folder(out, policy, resume)
+        _train_learned(out, curriculum, fabric, generations, seed, as_json)
+        return
 
     flags = {"algorithm": algorithm, "reward": reward, "steps": steps, "seed": seed}
     given = {name: value for name, value in flags.items() if value is not None}
-    fabric = options.make_fabric(fabric_model, link_mbit, step, slack)
-    curriculum = Curriculum([read_trace(path, warn) for path in trace_files or []], perturb)
     preset = preset or ("unvaried" if curriculum.is_fixed else "default")
     settings = make_settings(preset, {**given, **pairs(setting, "--set")})
-    static_bytes = None if thresholds is None else _given_thresholds(thresholds, fabric)
-    _prepare_folder(out, resume)
+    if settings.adaptive:
+        curriculum = replace(curriculum, generator=long_family_trace)
+    vector = parse_vector(thresholds, "--thresholds")
+    static_bytes = None if vector is None else given_thresholds(vector, fabric)
+    prepare_folder(out, policy, resume)
     if settings.steps <= settings.critic_only_steps:
         warn(
             f"Warning: only the critic learns in the first {settings.critic_only_steps:,} steps, so the "
             "actor will stay as it starts. Give more --steps, or --set critic_only_steps=N."
         )
     if static_bytes is None:
-        static_bytes = _searched_thresholds(out / _STATIC_FILE, curriculum, fabric, settings)
+        with progress_bar("Finding fixed thresholds") as progress:
+            static_bytes = searched_thresholds(out, curriculum, fabric, settings, progress)
 
     from coralq_cli.reports.coflow_curve import write_learning_curve
     from coralq_emulation.mdrl import training
@@ -129,49 +150,25 @@ def train(
         say(f"Wrote the policy and {_CURVE_FILE} to {out}")
 
 
-def _prepare_folder(folder: Path, resume: bool) -> None:
-    try:
-        if resume and not folder.is_dir():
-            raise CoralQError(f"{folder}: there is no run to resume. Check the name, or leave out --resume.")
-        folder.mkdir(parents=True, exist_ok=True)
-        names = {path.name for path in folder.iterdir()}
-    except OSError as error:
-        raise CoralQError(f"{folder}: cannot use it: {error.strerror}. Choose another folder.") from error
-    if "card.json" in names and "checkpoint.npz" not in names:
-        raise CoralQError(f"{folder}: it holds a model, and no checkpoint to resume. Choose a new folder.")
-    if not resume and names & {"checkpoint.npz", _STATIC_FILE}:
-        raise CoralQError(f"{folder}: it holds an earlier run. Add --resume, or choose a new folder.")
-    check_writable(folder / _CURVE_FILE)
-
-
-def _given_thresholds(text: str, fabric: Fabric) -> tuple[float, ...]:
-    from coralq_cli.coflow.lineup import fixed_thresholds
-    from coralq_emulation.thresholds import THRESHOLDS
-
-    sizes = fixed_thresholds("static", text, fabric)[0].thresholds_bytes
-    if len(sizes) != THRESHOLDS:
-        raise CoralQError(f"--thresholds: there are {len(sizes)}. Training needs all {THRESHOLDS}.")
-    return sizes
-
-
-def _searched_thresholds(
-    path: Path, curriculum: "Curriculum", fabric: Fabric, settings: "Settings"
-) -> tuple[float, ...]:
+def _train_learned(
+    out: Path, curriculum: "Curriculum", fabric: Fabric, generations: int | None, seed: int, as_json: bool
+) -> None:
     from coralq_common.cards import write_document
-    from coralq_emulation.search import GENERATIONS, search_thresholds
-    from coralq_emulation.tuned import load_tuned
+    from coralq_emulation.priority.sources import PRIORITY_FILE
+    from coralq_emulation.priority.training import GENERATIONS, train_priority
+    from coralq_emulation.traces.traffic import family_trace
 
-    if not path.exists():
-        # A short trial run should not wait for a long search.
-        generations = min(GENERATIONS, settings.steps // _STEPS_PER_GENERATION)
-        with progress_bar("Searching for fixed thresholds") as progress:
-            tuned = search_thresholds(
-                curriculum, fabric, generations=generations, seed=settings.seed, progress=progress
-            )
-        write_document(path, tuned)
-    tuned = load_tuned(path)
-    if tuned.trained_on != curriculum.fingerprints():
-        raise CoralQError(
-            f"{path}: that run differs in traces. Repeat its command, or train into a new folder."
+    curriculum = replace(curriculum, generator=family_trace)
+    with progress_bar("Training") as progress:
+        learned = train_priority(
+            curriculum, fabric, generations=generations or GENERATIONS, seed=seed, progress=progress
         )
-    return tuned.source(fabric.step_bytes).thresholds_bytes
+    write_document(out / PRIORITY_FILE, learned)
+    gains = {name: learned.training[f"validation_speedup_over_{name}"] for name in ("aalo", "rule", "sebf")}
+    if as_json:
+        speedups = {f"speedup_over_{name}": gain for name, gain in gains.items()}
+        print_json({"model": str(out), "synthetic": curriculum.is_synthetic, **speedups})
+    else:
+        listed = ", ".join(f"{gain:.3f}× over {name}" for name, gain in gains.items())
+        say(f"Speed-up on {curriculum.describe_validation()}: {listed}.")
+        say(f"Wrote the policy to {out}")

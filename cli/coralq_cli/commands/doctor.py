@@ -5,6 +5,7 @@ from typing import Annotated
 
 import typer
 
+from coralq_cli.flag_names import with_flags
 from coralq_cli.options import Json, Server
 from coralq_cli.output import print_json, say
 
@@ -28,7 +29,11 @@ def doctor(
     # A section is a function from the set-up to its checks. One that yields none is left out.
     sections = {"Daemon": daemon.checks, "Slurm": slurm.checks, "PBS": pbs.checks, "Testbed": testbed.checks}
     setup = Setup.find(config, server)
-    results = [(title, check) for title, section in sections.items() for check in section(setup)]
+    results = [
+        (title, check._replace(cure=with_flags(check.cure)))
+        for title, section in sections.items()
+        for check in section(setup)
+    ]
     healthy = all(check.status != "fail" for _, check in results)
     if as_json:
         print_json(

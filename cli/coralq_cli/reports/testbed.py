@@ -7,22 +7,26 @@ import numpy as np
 from matplotlib import colormaps
 from matplotlib.figure import Figure
 
-from coralq_cli.coflow.emulate_results import Results, mean_cct_s, middle_run
-from coralq_cli.reports.coflow import COLOURS, distribution_figure, thresholds_image
+from coralq_cli.coflow import emulate_tables
+from coralq_cli.flag_names import with_flags
+from coralq_cli.reports.coflow import colours_of, distribution_figure, thresholds_image
 from coralq_cli.reports.page import image_uri, write_page
 from coralq_emulation.testbed.experiment import Series
 from coralq_emulation.testbed.session import Measurement
 from coralq_emulation.thresholds import QUEUES
 from coralq_emulation.units import MB
+from coralq_studies.coflow.emulation_results import EmulationResults
 
 
-def write_report(path: Path, results: Results) -> None:
-    runs = [middle_run(series) for series in results.measured]
-    means = ", ".join(f"{mean_cct_s(series):.3f} s under {series.policy.name}" for series in results.measured)
+def write_report(path: Path, results: EmulationResults) -> None:
+    runs = [series.middle_run for series in results.measured]
+    means = ", ".join(f"{series.mean_cct_s:.3f} s under {series.name}" for series in results.measured)
     write_page(
         path,
         "testbed.html",
         results=results,
+        tables=emulate_tables,
+        caveats=list(map(with_flags, results.caveats())),
         answer=f"On real TCP, a coflow takes on average {means}.",
         comparison=image_uri(_comparison_figure(results.measured)),
         distribution=image_uri(distribution_figure(runs)),
@@ -34,10 +38,11 @@ def write_report(path: Path, results: Results) -> None:
 def _comparison_figure(all_series: Sequence[Series]) -> Figure:
     figure = Figure(figsize=(10, 3.8), layout="constrained")
     means, coflows = figure.subplots(1, 2, width_ratios=(3, 2))
+    colours = colours_of([series.name for series in all_series])
     for place, series in enumerate(all_series):
-        colour, first = COLOURS[series.policy.name], place == 0
+        colour, first = colours[series.name], place == 0
         runs_s = [run.mean_cct_s for run in series.runs]
-        means.bar(series.policy.name, mean_cct_s(series), 0.6, color=colour)
+        means.bar(series.name, series.mean_cct_s, 0.6, color=colour)
         means.plot([place] * len(runs_s), runs_s, "k.", label="Each run" if first else None)
         means.hlines(
             series.predicted.mean_cct_s,
@@ -47,7 +52,7 @@ def _comparison_figure(all_series: Sequence[Series]) -> Figure:
             "--",
             label="Simulated" if first else "",
         )
-        coflows.plot(series.predicted.cct_s, middle_run(series).cct_s, ".", color=colour, alpha=0.7)
+        coflows.plot(series.predicted.cct_s, series.middle_run.cct_s, ".", color=colour, alpha=0.7)
     means.set_ylabel("Mean CCT (s)")
     means.legend(frameon=False, ncols=2, loc="lower center", bbox_to_anchor=(0.5, 1))
     coflows.set(xscale="log", yscale="log", xlabel="Simulated CCT (s)", ylabel="Measured CCT (s)")
