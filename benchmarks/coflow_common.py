@@ -3,17 +3,13 @@
 import json
 import subprocess
 import sys
-from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-from numpy.typing import NDArray
-
 from common import DATA
-from coralq_emulation import Fabric, Policy, Trace, perturbed_trace, read_trace, simulate
+from coralq_studies import PairedComparison
 
-Means = dict[str, NDArray[np.float64]]  # By policy: its mean CCT on each trace.
+SEEDS = range(1, 21)  # No search or training has seen them.
 
 
 def data_file(name: str) -> Path:
@@ -27,23 +23,8 @@ def facebook_path() -> Path:
     return data_file("coflow/FB2010-1Hr-150-0.txt")
 
 
-def unseen_traces() -> list[Trace]:
-    """Ten perturbed copies of FB2010 that no search or training has seen."""
-    original = read_trace(facebook_path())
-    return [perturbed_trace(original, seed) for seed in range(1, 11)]
-
-
-def mean_ccts(traces: Sequence[Trace], policies: Iterable[Policy], fabric: Fabric) -> Means:
-    return {p.name: np.array([simulate(trace, p, fabric).mean_cct_s for trace in traces]) for p in policies}
-
-
-def speedup(means: Means, name: str, baseline: str) -> str:
-    """The geometric mean over the traces, and its standard error."""
-    if name == baseline:
-        return ""
-    gains = np.log(means[baseline] / means[name])
-    mean = np.exp(gains.mean())
-    return f"{mean:.3f} ± {mean * gains.std(ddof=1) / np.sqrt(gains.size):.3f}"
+def cell(paired: PairedComparison, name: str, over: str) -> str:
+    return "" if name == over else str(paired.speedup(name, over))
 
 
 def coflow(*arguments: object) -> dict[str, Any]:

@@ -1,31 +1,30 @@
-"""The coflow policies' completion times: on FB2010, against CoflowSim, and on traces that are new to them."""
+"""The coflow policies' completion times: on FB2010, against CoflowSim, and on perturbed copies."""
 
 import argparse
 
 import numpy as np
 
-from coflow_common import data_file, facebook_path, mean_ccts, speedup, unseen_traces
+from coflow_common import SEEDS, cell, data_file, facebook_path
 from common import markdown
 from coralq_emulation import (
     Fabric,
-    Policy,
-    heavy_tailed_trace,
-    load_actor,
+    light_tail_trace,
     named_policy,
+    perturbed_trace,
     read_trace,
     simulate,
+    skewed_trace,
 )
-from coralq_emulation.curriculum import Curriculum
 from coralq_emulation.fabric import LEARNING_SLACK
-from coralq_emulation.policies import POLICY_NAMES
-from coralq_emulation.traces.generate import light_tail_trace, skewed_trace
+from coralq_emulation.policies import NAMED
+from coralq_studies import compare_coflow_policies
 
 # Section 4.3 of the M-DRL paper: each policy's mean and 95th-percentile CCT, divided by M-DRL's.
 PAPER = {"aalo": (1.36, 1.25), "fair": (2.08, 6.48), "sebf": (0.84, 0.66)}
 
 
-def on_facebook(trained: list[Policy]) -> None:
-    trace, policies = read_trace(facebook_path()), [*map(named_policy, POLICY_NAMES), *trained]
+def on_facebook() -> None:
+    trace, policies = read_trace(facebook_path()), list(map(named_policy, NAMED))
     coflowsim, physical = (
         {policy.name: simulate(trace, policy, Fabric(model)) for policy in policies}
         for model in ("coflowsim", "physical")
@@ -58,32 +57,26 @@ def against_coflowsim() -> None:
     )
 
 
-def on_unseen(trained: list[Policy]) -> None:
-    policies = [*map(named_policy, ("aalo", "static", "mdrl", "progress", "sebf")), *trained]
-    names, traces = [policy.name for policy in policies[1:]], unseen_traces()
-    means = mean_ccts(traces, policies, Fabric())
-    rows = [[f"`{name}`", speedup(means, name, "aalo"), speedup(means, name, "static")] for name in names]
-    markdown(["Speed-up on unseen copies", "Over `aalo`", "Over `static`"], rows)
+def on_unseen() -> None:
+    original, fabric = read_trace(facebook_path()), Fabric(slack=LEARNING_SLACK)
+    names = ["aalo", "static", "mdrl", "progress", "philae", "rule", "learned", "sebf", "sincronia"]
+    paired = compare_coflow_policies((perturbed_trace(original, seed) for seed in SEEDS), names, fabric)
+    baselines = ("aalo", "static", "progress", "sebf")
+    rows = [[f"`{name}`", *(cell(paired, name, over) for over in baselines)] for name in names[1:]]
+    markdown(["Speed-up on perturbed FB2010", *(f"Over `{over}`" for over in baselines)], rows)
 
-    samples = {
-        "The same ten, with `--skew 0.5`": [skewed_trace(t, seed) for seed, t in enumerate(traces, start=1)],
-        "The 20 validation copies of `train`": Curriculum([read_trace(facebook_path())]).validation_traces(
-            20
-        ),
-        "Synthetic traces, seeds 0 to 9": [heavy_tailed_trace(seed) for seed in range(10)],
-    }
-    rows = []
-    for label, sample in samples.items():
-        means = mean_ccts(sample, policies, Fabric(slack=LEARNING_SLACK))
-        rows.append([label, *(speedup(means, name, "aalo") for name in names)])
-    markdown(["Speed-up over `aalo`, on other samples", *(f"`{name}`" for name in names)], rows)
+    names = ["static", "progress", "learned", "sebf"]
+    traces = (skewed_trace(perturbed_trace(original, seed), seed, sigma=1) for seed in SEEDS)
+    paired = compare_coflow_policies(traces, names, fabric)
+    rows = [[f"`{name}`", *(cell(paired, name, over) for over in baselines[1:])] for name in names[1:3]]
+    markdown(["The same, with `--skew 1`", *(f"Over `{over}`" for over in baselines[1:])], rows)
 
 
 def on_light_tails() -> None:
     """How much there is to gain on each draw. `coflow_training.py` trains on one of them."""
     original, fabric, seeds = read_trace(facebook_path()), Fabric("coflowsim"), range(10)
     traces = [light_tail_trace(original, seed) for seed in seeds]
-    means = mean_ccts(traces, map(named_policy, ("aalo", "sebf")), fabric)
+    means = compare_coflow_policies(traces, ["aalo", "sebf"], fabric).mean_cct_s
     bottlenecks = np.array([np.mean([c.bottleneck_bytes for c in trace.coflows]) for trace in traces])
     bounds_s = {"`sebf`": means["sebf"], "An empty fabric": bottlenecks / fabric.link_bytes_per_s}
     rows = [[name, *(f"{gain:.2f}" for gain in means["aalo"] / mean_s)] for name, mean_s in bounds_s.items()]
@@ -91,21 +84,15 @@ def on_light_tails() -> None:
 
 
 def main() -> None:
+    parts = {
+        "facebook": on_facebook,
+        "coflowsim": against_coflowsim,
+        "unseen": on_unseen,
+        "light-tail": on_light_tails,
+    }
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("part", choices=["facebook", "coflowsim", "unseen", "light-tail"])
-    parser.add_argument(
-        "--model", action="append", default=[], help="add a policy's folder to facebook or unseen"
-    )
-    options = parser.parse_args()
-    trained = [Policy(folder, load_actor(folder)) for folder in options.model]
-    if options.part == "facebook":
-        on_facebook(trained)
-    elif options.part == "coflowsim":
-        against_coflowsim()
-    elif options.part == "unseen":
-        on_unseen(trained)
-    else:
-        on_light_tails()
+    parser.add_argument("part", choices=parts)
+    parts[parser.parse_args().part]()
 
 
 if __name__ == "__main__":

@@ -1,19 +1,17 @@
-"""The CPU time of the coflow simulator, of its command and of the Gymnasium environment, on FB2010."""
+"""The CPU time of the coflow simulator and of the Gymnasium environment, on FB2010."""
 
-import os
 import statistics
-import tempfile
 from functools import partial
-from unittest import mock
 
 import numpy as np
 
 from coflow_common import facebook_path
-from coflow_reference import reference_ccts
-from common import cost_of, cpu_seconds, markdown
+from common import cpu_seconds, markdown
 from coralq_emulation import CoflowEnv, Fabric, Trace, named_policy, read_trace, simulate
 from coralq_emulation.fabric import FABRIC_MODELS, LEARNING_SLACK
-from coralq_emulation.policies import POLICY_NAMES, SHIPPED
+from coralq_emulation.policies import POLICY_NAMES
+from coralq_emulation.reference import reference_ccts
+from coralq_emulation.shipped import SHIPPED
 from coralq_emulation.thresholds import AALO_THRESHOLDS_BYTES, THRESHOLDS
 from coralq_emulation.tuned import load_tuned
 
@@ -57,14 +55,14 @@ def episode_step_s(trace: Trace, model: str) -> float:
 
 
 def costs(trace: Trace, model: str) -> dict[str, str]:
-    column = {}
-    for name in POLICY_NAMES:
-        seconds = cpu_seconds(partial(simulate, trace, named_policy(name), Fabric(model)), repeats=2)
-        column[f"A run of `{name}`"] = f"{seconds:.2f} s"
-    command = ("-m", "coralq_cli", "coflow", "simulate", str(facebook_path()), "--fabric", model)
-    with tempfile.TemporaryDirectory() as cache, mock.patch.dict(os.environ, NUMBA_CACHE_DIR=cache):
-        column["`coralq coflow simulate`, the first time"] = f"{cost_of(*command)[0]:.1f} s"
-        column["`coralq coflow simulate`, after that"] = f"{cost_of(*command)[0]:.1f} s"
+    runs_s = {
+        name: cpu_seconds(partial(simulate, trace, named_policy(name), Fabric(model)), repeats=2)
+        for name in POLICY_NAMES
+    }
+    column = {
+        f"A run of `{name}`": f"{each:.2f} s ({each / runs_s['aalo']:.1f}× `aalo`)"
+        for name, each in runs_s.items()
+    }
     column["A step of `CoflowEnv`, as in training"] = f"{episode_step_s(trace, model) * 1000:.2f} ms"
     return column
 

@@ -1,15 +1,17 @@
-"""What training M-DRL gives: with other seeds than the shipped policy's, and on the paper's LightTail."""
+"""What training M-DRL gives: with other seeds, with the paper's settings, and on LightTail."""
 
 import argparse
 import tempfile
 from pathlib import Path
 from statistics import median
 
-from coflow_common import coflow, facebook_path, mean_ccts, speedup, unseen_traces
+from coflow_common import cell, coflow, facebook_path
+from coflow_kinds import ALL, by_kind
 from common import markdown
-from coralq_emulation import Fabric, Policy, load_actor, named_policy
+from coralq_emulation import Fabric, Policy, load_actor, read_trace
 from coralq_emulation.mdrl.settings import PRESETS
-from coralq_emulation.policies import SHIPPED
+from coralq_emulation.shipped import SHIPPED
+from coralq_studies import compare_coflow_policies
 
 LIGHT_TAIL_SEED = 5
 # From section 4.3 of the M-DRL paper, in which M-DRL gains 1.26 over Aalo and 0.83 over SEBF.
@@ -17,23 +19,58 @@ PAPER = {"mdrl": "1.26", "sebf": "1.52"}
 
 
 def other_seeds(folder: Path, flags: list[str]) -> None:
-    actors = {"0, as shipped": load_actor()}
+    policies = [Policy("0, as shipped", load_actor())]
     for seed in ("1", "2"):
-        start = ("--thresholds", SHIPPED / "static.json")
-        coflow("train", facebook_path(), *start, "--seed", seed, "--out", folder / seed, *flags)
-        actors[seed] = load_actor(folder / seed)
-    policies = [named_policy("aalo"), named_policy("static"), *(Policy(*pair) for pair in actors.items())]
-    means = mean_ccts(unseen_traces(), policies, Fabric())
+        if not (folder / seed / "card.json").exists():
+            coflow(
+                "train", "--preset=adaptive", "--slack=0.1", "--seed", seed, "--out", folder / seed, *flags
+            )
+        policies.append(Policy(seed, load_actor(folder / seed)))
+    # An actor that has taken one step has not begun to learn, so its action is 0.
+    untrained = ("--steps=1", "--set=validation_traces=1", "--out", folder / "untrained")
+    if not (folder / "untrained/card.json").exists():
+        coflow("train", "--preset=adaptive", *untrained)
+    policies.append(Policy("Untrained", load_actor(folder / "untrained")))
+
+    results = by_kind(["aalo", "single", *policies])
+    overall = results.pop(ALL)
+    facebook = compare_coflow_policies(
+        [read_trace(facebook_path())], ["aalo", "fair", *policies], Fabric("coflowsim")
+    )
     rows = [
         [
-            seed,
-            speedup(means, seed, "aalo"),
-            speedup(means, seed, "static"),
-            f"{actor.card.training['validation_speedup_over_aalo']:.3f}",
+            name,
+            *(cell(overall, name, over) for over in ("aalo", "single")),
+            f"{min(paired.speedup(name).mean for paired in results.values()):.3f}",
+            *(f"{facebook.speedup(name, over).mean:.2f}" for over in ("aalo", "fair")),
         ]
-        for seed, actor in actors.items()
+        for name in (policy.name for policy in policies)
     ]
-    markdown(["Training seed of `mdrl`", "Over `aalo`", "Over `static`", "Over `aalo`, in validation"], rows)
+    headers = [
+        "Over `aalo`",
+        "Over `single`",
+        "Worst kind",
+        "FB2010 in `coflowsim`, over `aalo`",
+        "over `fair`",
+    ]
+    markdown(["Training seed of `mdrl`", *headers], rows)
+
+
+def paper_preset(folder: Path, flags: list[str]) -> None:
+    """As in the paper: it trains and is scored on FB2010 itself, in `coflowsim`."""
+    setting = (
+        "--preset=paper",
+        "--no-perturb",
+        "--fabric=coflowsim",
+        "--thresholds",
+        SHIPPED / "static.json",
+    )
+    (folder / "paper").mkdir(exist_ok=True)
+    curve = coflow("train", facebook_path(), *setting, "--out", folder / "paper", "--resume", *flags)["curve"]
+    markdown(
+        ["Thousands of steps", *(f"{score['steps'] / 1000:g}" for score in curve)],
+        [["Speed-up over `aalo`", *(f"{score['speedup_over_aalo']:.2f}" for score in curve)]],
+    )
 
 
 def light_tail(folder: Path, flags: list[str]) -> None:
@@ -60,13 +97,16 @@ def light_tail(folder: Path, flags: list[str]) -> None:
 
 
 def main() -> None:
-    parts = {"seeds": other_seeds, "light-tail": light_tail}
+    parts = {"seeds": other_seeds, "paper": paper_preset, "light-tail": light_tail}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("part", choices=parts)
     parser.add_argument("--steps", type=int, help="train for this many steps, as a trial")
+    parser.add_argument("--keep", type=Path, help="for seeds and paper: a folder for the runs, to use again")
     options = parser.parse_args()
     with tempfile.TemporaryDirectory() as folder:
-        parts[options.part](Path(folder), [f"--steps={options.steps}"] if options.steps else [])
+        parts[options.part](
+            options.keep or Path(folder), [f"--steps={options.steps}"] if options.steps else []
+        )
 
 
 if __name__ == "__main__":

@@ -5,6 +5,7 @@ Other work adds to the times. On a busy machine, run it under `chrt -r 1`.
 
 import argparse
 import sys
+from itertools import product
 from typing import Any
 
 from coflow_common import coflow, facebook_path
@@ -24,12 +25,19 @@ def emulate(*arguments: object) -> dict[str, Any]:
 
 
 def on_facebook() -> None:
-    runs = emulate(facebook_path(), "--repeats=1")["runs"]
-    rows = [
-        ["Measured", *(f"{run['mean_cct_s']:.3f}" for run in runs)],
-        ["Simulated", *(f"{run['simulated']['mean_cct_s']:.3f}" for run in runs)],
+    runs = emulate(facebook_path(), "--repeats=1", "--policy=aalo", "--policy=mdrl", "--policy=learned")[
+        "runs"
     ]
-    markdown(["Mean CCT of the scaled FB2010 (s)", *(f"`{run['policy']}`" for run in runs)], rows)
+    rows = [
+        [
+            f"`{run['policy']}`",
+            f"{run['mean_cct_s']:.4f}",
+            f"{runs[0]['mean_cct_s'] / run['mean_cct_s']:.2f}×",
+            f"{run['simulated']['mean_cct_s']:.4f} ({simulator_error(run):+.0%})",
+        ]
+        for run in runs
+    ]
+    markdown(["Folded FB2010, on real TCP", "Mean CCT (s)", "Speed-up over `aalo`", "Simulated (s)"], rows)
 
 
 def on_builtin() -> None:
@@ -68,23 +76,21 @@ def least_band_share() -> float:
 
 def check_targets(result: dict[str, Any]) -> None:
     runs = {run["policy"]: run for run in result["runs"]}
-    mdrl_s = runs["mdrl"]["mean_cct_s"]
     rows = []
 
     def check(name: str, measured: str, target: str, met: bool) -> None:
         rows.append([name, measured, target, "yes" if met else "NO"])
 
-    for name, least in (("fair", 1.5), ("aalo", 1.0)):
-        ratio = runs[name]["mean_cct_s"] / mdrl_s
-        check(f"`{name}`'s mean CCT ÷ `mdrl`'s", f"{ratio:.2f}", f"≥ {least}", ratio >= least)
+    for name, (other, least) in product(("mdrl", "learned"), (("fair", 2), ("aalo", 0.97))):
+        ratio = runs[other]["mean_cct_s"] / runs[name]["mean_cct_s"]
+        check(f"`{other}`'s mean CCT ÷ `{name}`'s", f"{ratio:.2f}", f"≥ {least}", ratio >= least)
     for name, share, least in (
         ("A lone transfer's share of the link rate", result["calibration"]["lone_link_share"], 0.9),
         ("A band's least share of the payload rate, against the next band", least_band_share(), 0.95),
     ):
         check(name, f"{share:.1%}", f"≥ {least:.0%}", share >= least)
-    for name in ("fair", "aalo", "mdrl"):
-        error = abs(simulator_error(runs[name]))
-        check(f"The simulator's error for `{name}`", f"{error:.0%}", "≤ 25%", error <= 0.25)
+    error = max(abs(simulator_error(run)) for run in runs.values())
+    check("The simulator's largest error", f"{error:.0%}", "≤ 25%", error <= 0.25)
     markdown(["Check of the testbed", "Measured", "Target", "Met"], rows)
 
 

@@ -1,32 +1,28 @@
-"""Learn the policies that ship for the testbed's scale, and compare them in the simulator on unseen seeds.
+"""Find the fixed thresholds for the testbed's scale, and simulate the policies on unseen seeds.
 
 python benchmarks/testbed_policies.py            compare the shipped ones
 python benchmarks/testbed_policies.py --retrain  replace them first
 """
 
 import argparse
-import shutil
 import tempfile
 from pathlib import Path
 
-from coflow_common import coflow, mean_ccts, speedup
+from coflow_common import coflow
 from common import markdown
-from coralq_emulation import FixedThresholds, Policy, format_trace, load_actor, named_policy
-from coralq_emulation.testbed.scaling import aalo_thresholds
+from coralq_emulation import FixedThresholds, Policy, format_trace, named_policy
 from coralq_emulation.testbed.session import fabric_of
 from coralq_emulation.testbed.settings import SHIPPED, STEP_S, Settings
 from coralq_emulation.testbed.workload import builtin_trace
+from coralq_emulation.thresholds import aalo_thresholds
 from coralq_emulation.tuned import load_tuned
 from coralq_emulation.units import BYTES_PER_MBIT
+from coralq_studies import compare_coflow_policies
 
 SETTINGS = Settings()
 FABRIC = fabric_of(SETTINGS, STEP_S)
 TRAINING_SEEDS = range(1000, 1020)
 TEST_SEEDS = range(100)
-LABELS = {
-    "general": "`mdrl` with the general policy, which a default daemon serves",
-    "sebf": "`sebf`, which knows the sizes",
-}
 
 
 def retrain(folder: Path) -> None:
@@ -35,29 +31,19 @@ def retrain(folder: Path) -> None:
         path.write_text(format_trace(builtin_trace(SETTINGS, seed)))
 
     common = (*traces, "--link-mbit", FABRIC.link_bytes_per_s / BYTES_PER_MBIT, "--step", STEP_S)
-    (SHIPPED / "mdrl").mkdir(parents=True, exist_ok=True)
     for name in ("static", "progress"):
         coflow("search", *common, "--policy", name, "--generations", 1000, "--out", SHIPPED / f"{name}.json")
-    coflow("train", *common, "--thresholds", SHIPPED / "static.json", "--out", folder / "mdrl")
-    for name in ("actor.onnx", "card.json"):
-        shutil.copy(folder / "mdrl" / name, SHIPPED / "mdrl")
 
 
 def compare() -> None:
-    policies = [Policy("aalo", FixedThresholds(aalo_thresholds(FABRIC)))]
+    policies = [Policy("aalo", FixedThresholds(aalo_thresholds(FABRIC.step_bytes)))]
     for name in ("static", "progress"):
         tuned = load_tuned(SHIPPED / f"{name}.json")
-        policies.append(Policy(name, tuned.source(FABRIC.step_bytes), tuned.discipline))
-    policies += [
-        Policy("mdrl", load_actor(SHIPPED / "mdrl")),
-        Policy("general", load_actor()),
-        named_policy("sebf"),
-    ]
-    means = mean_ccts([builtin_trace(SETTINGS, seed) for seed in TEST_SEEDS], policies, FABRIC)
+        policies.append(Policy(name, tuned, tuned.discipline))
+    policies += map(named_policy, ("mdrl", "learned", "sebf"))
+    paired = compare_coflow_policies((builtin_trace(SETTINGS, seed) for seed in TEST_SEEDS), policies, FABRIC)
     rows = [
-        [LABELS.get(name, f"`{name}`"), speedup(means, name, "aalo"), str((mean_s < means["aalo"]).sum())]
-        for name, mean_s in means.items()
-        if name != "aalo"
+        [f"`{p.name}`", str(paired.speedup(p.name)), str(paired.speedup(p.name).wins)] for p in policies[1:]
     ]
     markdown(["On other seeds, simulated", "Speed-up over `aalo`", "Seeds won against `aalo`"], rows)
 
