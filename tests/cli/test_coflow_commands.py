@@ -251,7 +251,7 @@ def test_train_writes_a_policy_and_a_curve_and_resumes(trace, tmp_path):
         "critic_only_steps=0",
     ]
     first = coflow("train", *flags, "--steps", 64, "--json")
-    with pytest.raises(CoralQError, match="Add --resume"):
+    with pytest.raises(CoralQError, match="Add `resume=`"):
         coflow("train", *flags, "--steps", 128)
     second = coflow("train", *flags, "--steps", 128, "--resume", "--json")
     assert second["curve"][:1] == first["curve"] and second["curve"][1]["steps"] == 128

@@ -110,7 +110,7 @@ def test_a_bad_order_is_refused(answer, message):
 def with_larger_unsent_parts(trace, remaining, seed):
     """Every flow that has bytes in `remaining` grows, each by its own amount."""
     random, parts = np.random.default_rng(seed), np.cumsum([c.flow_bytes.size for c in trace.coflows])
-    growth = np.split((remaining > 0) * 10 ** random.uniform(5, 9, remaining.size), parts[:-1])
+    growth = np.split((remaining > 0) * 10 ** random.uniform(5, 8, remaining.size), parts[:-1])
     return Trace(
         trace.ports,
         (
@@ -138,10 +138,12 @@ def test_changing_the_unsent_part_of_flows_changes_no_earlier_decision(name, mon
     monkeypatch.setattr(Simulation, "step", noting(Simulation.step))
     monkeypatch.setattr(Simulation, "advance", noting(Simulation.advance))
     simulate(trace, named_policy(name), fabric)
-    earlier = [stop for stop in stops if stop[0][0] < trace.coflows[25].arrival_s]
-    stops.clear()
-    simulate(with_larger_unsent_parts(trace, earlier[-1][1], seed=0), named_policy(name), fabric)
-    same = all(np.allclose(a[0], b[0], rtol=1e-9, atol=0) for a, b in zip(earlier, stops, strict=False))
+    original, same = stops.copy(), True
+    for cut in (14, 22, 30, 38):
+        earlier = [stop for stop in original if stop[0][0] < trace.coflows[cut].arrival_s]
+        stops.clear()
+        simulate(with_larger_unsent_parts(trace, earlier[-1][1], seed=cut), named_policy(name), fabric)
+        same &= all(np.allclose(a[0], b[0], rtol=1e-9, atol=0) for a, b in zip(earlier, stops, strict=False))
     assert len(earlier) > 10 and same != NAMED[name].knows_sizes
 
 
@@ -172,9 +174,9 @@ def test_learned_is_scale_free_and_beats_progress():
     assert mean_s < simulate(trace, named_policy("progress"), Fabric(slack=0.02)).mean_cct_s
 
 
-def test_training_is_seeded_and_learns_that_wide_coflows_are_the_small_ones_here():
-    # With no history to tell, the untrained score serves the narrow, large coflow first.
-    toy = Trace(4, [Coflow(1, 0, [0], [1], 9e6), Coflow(2, 0, [0], [1, 2], 1e4)])
+def test_training_is_seeded_and_learns_that_square_coflows_are_the_small_ones_here():
+    # Both have four flows, so the untrained score serves the first, which is large.
+    toy = Trace(4, [Coflow(1, 0, [0], [0, 1, 2, 3], 2e6), Coflow(2, 0, [0, 1], [1, 2], 1e4)])
     curriculum, fabric = Curriculum([toy], perturb=False), Fabric("coflowsim", RATE)
     untrained = load_priority().model_copy(update={"weights": Weights()._asdict()})
     trained = train_priority(curriculum, fabric, generations=40)

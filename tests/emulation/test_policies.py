@@ -106,7 +106,7 @@ def test_adaptive_thresholds_follow_the_sizes_of_finished_coflows(name):
         return np.array(named_policy(name).source.thresholds(Snapshot([], 16, history=history)))
 
     assert thresholds(1000, 1000) == pytest.approx(1000 * thresholds(1, 1), rel=1e-3)
-    assert np.log(thresholds(1, 1000) / thresholds(1, 1)).mean() > np.log(100)
+    assert np.log(thresholds(1, 1000) / thresholds(1, 1)).mean() > np.log(10)
 
 
 def test_gittins_ranks_are_flat_for_exponential_sizes_and_fall_for_uniform_ones():

@@ -158,9 +158,9 @@ def square(side, number=1):
 @pytest.mark.parametrize(
     ("content", "message"),
     [
-        ("1 1\n" + square(20_000), "line 2: that makes 400,000,000 flows, and a trace may have 100,000,000"),
-        ("1 3\n" + "".join(square(7000, n) for n in range(3)), "line 4: that makes 147,000,000 flows"),
-        ("1 1000001\n", "line 1: that makes 1,000,001 coflows"),
+        ("1 1\n" + square(20_000), "line 2: A trace may have 100,000,000 flows, .* 400,000,000"),
+        ("1 3\n" + "".join(square(7000, n) for n in range(3)), "line 4: .* has 147,000,000"),
+        ("1 1000001\n", "line 1: .* coflows, and this has 1,000,001"),
     ],
     ids=["one coflow", "together", "coflows"],
 )

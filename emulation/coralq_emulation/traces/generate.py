@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from coralq_common.errors import CoralQError
-from coralq_emulation.traces.model import MAX_ARRIVAL_S, MAX_COFLOWS, MAX_FLOWS, Coflow, Trace
+from coralq_emulation.traces.model import MAX_ARRIVAL_S, MAX_FLOWS, Coflow, Trace, check_size
 from coralq_emulation.units import MB, PAPER_LINK_BYTES_PER_S
 
 LIGHT_TAIL_COFLOWS = 100
@@ -107,8 +107,7 @@ def check_request(ports: int, coflows: int, load: float) -> None:
     """Refuse to generate a trace that would pass the limits."""
     if ports < 1 or coflows < 1 or not 0 < load < math.inf:
         raise CoralQError("The numbers of ports and coflows, and the load, must be more than 0.")
-    if coflows > MAX_COFLOWS:
-        raise CoralQError(f"A trace may have {MAX_COFLOWS:,} coflows. Give fewer than {coflows:,}.")
+    check_size(coflows)
     if coflows * ports**2 > _PAIRS_PER_FLOW * MAX_FLOWS:
         raise CoralQError(
             f"That would be more than the {MAX_FLOWS:,} flows that a trace may have. "

@@ -25,7 +25,7 @@ def check_size(coflows: int, flows: int = 0) -> None:
     for count, most, what in ((coflows, MAX_COFLOWS, "coflows"), (flows, MAX_FLOWS, "flows")):
         if count > most:
             raise CoralQError(
-                f"that makes {count:,} {what}, and a trace may have {most:,}. "
+                f"A trace may have {most:,} {what}, and this has {count:,} or more. "
                 "Use fewer ports or fewer coflows."
             )
 
@@ -117,10 +117,7 @@ class Trace:
         for coflow in coflows:
             listed.append(coflow)
             flows += coflow.flow_bytes.size
-            if len(listed) > MAX_COFLOWS or flows > MAX_FLOWS:
-                raise CoralQError(
-                    f"A trace may have {MAX_COFLOWS:,} coflows and {MAX_FLOWS:,} flows, and this has more."
-                )
+            check_size(len(listed), flows)
         ordered = tuple(sorted(listed, key=lambda coflow: coflow.arrival_s))
         if not ordered:
             raise CoralQError("A trace needs at least one coflow.")

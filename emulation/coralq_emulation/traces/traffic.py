@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from coralq_common.errors import CoralQError
 from coralq_emulation.traces.generate import check_request, check_span, heavy_tailed_trace
-from coralq_emulation.traces.model import Coflow, Trace
+from coralq_emulation.traces.model import Coflow, Trace, check_size
 from coralq_emulation.traces.reshape import joined_trace, scaled_trace
 from coralq_emulation.units import MB, PAPER_LINK_BYTES_PER_S
 
@@ -117,7 +117,9 @@ def _draw(
     traffic: Traffic, random: np.random.Generator, ports: int, coflows: int, load: float, scale: float
 ) -> Trace:
     counts = _endpoint_counts(traffic, random, ports, coflows)
-    typical = _TYPICAL_FLOW_BYTES * scale * (counts.prod(axis=1) / _TYPICAL_WIDTH) ** traffic.width_power
+    widths = counts.prod(axis=1)
+    check_size(coflows, int(widths.sum()))
+    typical = _TYPICAL_FLOW_BYTES * scale * (widths / _TYPICAL_WIDTH) ** traffic.width_power
     typical *= _noise(traffic, random, coflows)
     popularity = np.arange(1.0, ports + 1) ** -traffic.port_power
     shapes = []
