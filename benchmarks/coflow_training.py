@@ -1,6 +1,7 @@
-"""What training M-DRL gives: with other seeds, with the paper's settings, and on LightTail."""
+"""What training costs, and what it gives: with other seeds, with the paper's settings, and on LightTail."""
 
 import argparse
+import os
 import tempfile
 from pathlib import Path
 from statistics import median
@@ -13,23 +14,37 @@ from coralq_emulation.mdrl.settings import PRESETS
 from coralq_emulation.shipped import SHIPPED
 from coralq_studies import compare_coflow_policies
 
+ADAPTIVE = ("--preset=adaptive", "--slack=0.1")
 LIGHT_TAIL_SEED = 5
 # From section 4.3 of the M-DRL paper, in which M-DRL gains 1.26 over Aalo and 0.83 over SEBF.
 PAPER = {"mdrl": "1.26", "sebf": "1.52"}
+
+
+def cost(folder: Path, flags: list[str]) -> None:
+    """`seeds` can use this run of `mdrl` again."""
+    rows = []
+    for name, setting in (
+        ("mdrl", [*ADAPTIVE, "--seed=1", "--out", folder / "1", *flags]),
+        ("learned", ["--policy=learned", "--out", folder / "learned"]),
+    ):
+        before = os.times()
+        coflow("train", *setting)
+        after = os.times()
+        seconds = after.children_user - before.children_user + after.children_system - before.children_system
+        rows.append([f"`{name}`", f"{seconds / 60:.1f}"])
+    markdown(["Training as shipped", "CPU minutes"], rows)
 
 
 def other_seeds(folder: Path, flags: list[str]) -> None:
     policies = [Policy("0, as shipped", load_actor())]
     for seed in ("1", "2"):
         if not (folder / seed / "card.json").exists():
-            coflow(
-                "train", "--preset=adaptive", "--slack=0.1", "--seed", seed, "--out", folder / seed, *flags
-            )
+            coflow("train", *ADAPTIVE, "--seed", seed, "--out", folder / seed, *flags)
         policies.append(Policy(seed, load_actor(folder / seed)))
     # An actor that has taken one step has not begun to learn, so its action is 0.
     untrained = ("--steps=1", "--set=validation_traces=1", "--out", folder / "untrained")
     if not (folder / "untrained/card.json").exists():
-        coflow("train", "--preset=adaptive", *untrained)
+        coflow("train", *ADAPTIVE, *untrained)
     policies.append(Policy("Untrained", load_actor(folder / "untrained")))
 
     results = by_kind(["aalo", "single", *policies])
@@ -97,11 +112,11 @@ def light_tail(folder: Path, flags: list[str]) -> None:
 
 
 def main() -> None:
-    parts = {"seeds": other_seeds, "paper": paper_preset, "light-tail": light_tail}
+    parts = {"cost": cost, "seeds": other_seeds, "paper": paper_preset, "light-tail": light_tail}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("part", choices=parts)
     parser.add_argument("--steps", type=int, help="train for this many steps, as a trial")
-    parser.add_argument("--keep", type=Path, help="for seeds and paper: a folder for the runs, to use again")
+    parser.add_argument("--keep", type=Path, help="for all but light-tail: a folder for the runs, to use again")
     options = parser.parse_args()
     with tempfile.TemporaryDirectory() as folder:
         parts[options.part](

@@ -25,9 +25,8 @@ def emulate(*arguments: object) -> dict[str, Any]:
 
 
 def on_facebook() -> None:
-    runs = emulate(facebook_path(), "--repeats=1", "--policy=aalo", "--policy=mdrl", "--policy=learned")[
-        "runs"
-    ]
+    policies = (f"--policy={name}" for name in ("aalo", "mdrl", "learned"))
+    runs = emulate(facebook_path(), "--repeats=1", *policies)["runs"]
     rows = [
         [
             f"`{run['policy']}`",

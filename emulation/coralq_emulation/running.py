@@ -9,7 +9,7 @@ from coralq_emulation.fabric import Fabric
 from coralq_emulation.orders import OrderSource, check_order
 from coralq_emulation.policies import SIMULATED_ORDERS, Policy
 from coralq_emulation.priority.compiled import run_by_score
-from coralq_emulation.priority.sources import LearnedPriority
+from coralq_emulation.priority.sources import LearnedPriority, RulePriority
 from coralq_emulation.results import Run, ThresholdChange
 from coralq_emulation.simulator.simulation import Simulation
 from coralq_emulation.thresholds import (
@@ -39,6 +39,8 @@ def simulate(trace: Trace, policy: Policy, fabric: Fabric | None = None) -> Run:
             run_sincronia(simulation)
         elif type(policy.source) is LearnedPriority:
             run_by_score(simulation, policy.source.score_weights)
+        elif type(policy.source) is RulePriority:
+            run_by_score(simulation, None)
         elif policy.discipline == "order":
             _follow_orders(simulation, cast(OrderSource, policy.source))
         elif policy.source is not None:

@@ -157,12 +157,12 @@ def test_a_snapshot_holds_nothing_of_the_unsent_bytes():
     assert seen(5e6) == seen(5e9) != seen(1e6)
 
 
-@given(traces(), st.sampled_from(["physical", "coflowsim"]))
+@given(traces(), st.sampled_from(["physical", "coflowsim"]), st.sampled_from(["learned", "rule"]))
 @settings(max_examples=60)
-def test_the_compiled_score_orders_as_the_served_one(trace, model):
-    fabric, learned = Fabric(model, RATE, step_s=1), load_priority()
-    served = simulate(trace, Policy("served", Recorder(learned.order)), fabric)
-    assert simulate(trace, Policy("compiled", learned), fabric).cct_s == pytest.approx(served.cct_s, rel=1e-6)
+def test_the_compiled_score_orders_as_the_served_one(trace, model, name):
+    fabric, policy = Fabric(model, RATE, step_s=1), named_policy(name)
+    served = simulate(trace, Policy("served", Recorder(policy.source.order)), fabric)
+    assert simulate(trace, policy, fabric).cct_s == pytest.approx(served.cct_s, rel=1e-6)
 
 
 def test_learned_is_scale_free_and_beats_progress():

@@ -2,7 +2,7 @@
 
 Thin coflows go first, the least contended first. Then come the pilot flows, one for every 20 senders, on the
 least crowded ports. Once its pilots have ended, a coflow joins one of Aalo's queues by its impact: the sum
-over its ports of the other coflows there × the estimated bytes left in a flow. What is still being sampled
+over its ports of the other coflows there × the pilots' mean size. What is still being sampled
 gets the rest. The queues have strict priority, as under every policy here; Philae's own have weights.
 """
 
@@ -58,8 +58,7 @@ class Philae:
         if self._unfinished_pilots(place):
             return _SAMPLING, 0
         estimate = np.mean([self._trace.coflows[place].flow_bytes[pilot] for pilot in self._pilots[place]])
-        left = estimate - (coflow.sent_bytes - coflow.finished_bytes) / coflow.unfinished_flows
-        return _ESTIMATED, bisect_right(AALO_THRESHOLDS_BYTES, max(left, 1) * rivals)
+        return _ESTIMATED, bisect_right(AALO_THRESHOLDS_BYTES, float(estimate) * rivals)
 
     def _choose_pilots(self, place: int) -> list[Pilot]:
         coflow = self._trace.coflows[place]

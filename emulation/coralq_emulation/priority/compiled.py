@@ -13,14 +13,14 @@ from coralq_common.compiling import entry_kernel
 from coralq_emulation import history
 from coralq_emulation.history import FADING, PRIOR_SPREAD, PRIOR_WEIGHT, similarity
 from coralq_emulation.orders import SHORTEST_HOLD_S
-from coralq_emulation.priority.score import Sight, Weights, log_ratio, score
+from coralq_emulation.priority.score import UNTRAINED, Sight, Weights, log_ratio, rule_score, score
 from coralq_emulation.simulator import flows as flow_kernels
 from coralq_emulation.simulator.compiling import OPTIONS, kernel
 from coralq_emulation.simulator.flows import active_coflows, row_of
 from coralq_emulation.simulator.simulation import Simulation
 from coralq_emulation.simulator.state import UNBOUNDED, Floats, Integers, Side, State
 
-for _shared in (similarity, log_ratio, score):
+for _shared in (similarity, log_ratio, score, rule_score):
     kernel(_shared)
 
 
@@ -41,8 +41,8 @@ class _Tallies(NamedTuple):
     fading: Floats  # By place in the history.
 
 
-def run_by_score(simulation: Simulation, weights: Weights) -> None:
-    """Run a new simulation, whose discipline is `order`, to its end."""
+def run_by_score(simulation: Simulation, weights: Weights | None) -> None:
+    """Run a new simulation, whose discipline is `order`, to its end. Without weights, the rule orders it."""
     state = simulation.state
     count = state.active.size
     tallies = _Tallies(
@@ -60,7 +60,8 @@ def run_by_score(simulation: Simulation, weights: Weights) -> None:
         fading=FADING,
     )
     while not simulation.done:
-        simulation.advance(max(_rank(state, tallies, weights), SHORTEST_HOLD_S))
+        hold_s = _rank(state, tallies, weights or UNTRAINED, weights is None)
+        simulation.advance(max(hold_s, SHORTEST_HOLD_S))
 
 
 @kernel
@@ -137,7 +138,7 @@ def _rivals(side: Side, unfinished: Floats, coflow: int) -> tuple[float, float]:
     return most, total
 
 
-def _rank_active(state: State, tallies: _Tallies, weights: Weights) -> float:
+def _rank_active(state: State, tallies: _Tallies, weights: Weights, by_rule: bool) -> float:
     """Give each active coflow its score as its rank, and return the seconds for which they hold."""
     coflows, clock, active = state.coflows, state.clock[0], active_coflows(state)
     sent_bytes = flows = 0.0
@@ -170,7 +171,7 @@ def _rank_active(state: State, tallies: _Tallies, weights: Weights) -> float:
             all_sending + all_receiving,
             (clock.now_s - coflows.arrival_s[coflow]) * state.capacity,
         )
-        coflows.rank[coflow], hold_bytes = score(weights, sight)
+        coflows.rank[coflow], hold_bytes = rule_score(sight) if by_rule else score(weights, sight)
         if sight.all_rivals > 0:
             hold_s = min(hold_s, hold_bytes / state.capacity)
     return hold_s

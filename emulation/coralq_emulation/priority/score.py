@@ -55,6 +55,9 @@ class Weights(NamedTuple):
     waiting: float = 0.0
 
 
+UNTRAINED = Weights()
+
+
 def log_ratio(size: Any, other: Any) -> Any:
     return np.minimum(np.maximum(np.log(np.maximum(size, 1e-9) / other), -_MOST_LOG_RATIO), _MOST_LOG_RATIO)
 
@@ -97,3 +100,13 @@ def score(weights: Weights, sight: Sight) -> tuple[Any, Any]:
     )
     total = np.log(guess) + shape + sampled * with_sample + (1 - sampled) * without_sample + others
     return total, np.maximum(_GROWTH * sight.busiest * guess, _AGE_SHARE * sight.age_bytes)
+
+
+def rule_score(sight: Sight) -> tuple[Any, Any]:
+    """As `score`, for the control: unfinished flows × (bytes sent by each + the likely size of a flow).
+
+    The sum is rounded down to a power of two, so that equal coflows do not take turns.
+    """
+    sent_by_each = np.maximum(sight.sent_bytes - sight.finished_bytes, 0.0) / sight.unfinished
+    total = sight.unfinished * 2 ** np.floor(np.log2(sent_by_each + sight.typical_bytes))
+    return total, score(UNTRAINED, sight)[1]

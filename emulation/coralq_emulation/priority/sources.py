@@ -2,8 +2,8 @@
 
 import math
 from collections import Counter
-from collections.abc import Sequence
-from functools import cached_property
+from collections.abc import Callable
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Annotated, Self
 
@@ -13,9 +13,9 @@ from pydantic import Field, JsonValue, model_validator
 from coralq_common.cards import Document, read_document
 from coralq_emulation.history import Floats, flow_sizes
 from coralq_emulation.orders import Order
-from coralq_emulation.priority.score import Sight, Weights, score
+from coralq_emulation.priority.score import Sight, Weights, rule_score, score
 from coralq_emulation.shipped import SHIPPED
-from coralq_emulation.snapshot import ActiveCoflow, Snapshot
+from coralq_emulation.snapshot import Snapshot
 
 PRIORITY_FILE = "priority.json"
 MOST_WEIGHT = 20
@@ -39,29 +39,14 @@ class LearnedPriority(Document):
         return Weights(**self.weights)
 
     def order(self, snapshot: Snapshot, /) -> Order:
-        if not snapshot.coflows:
-            return Order(())
-        sight = _see(snapshot)
-        scores, hold_bytes = score(self.score_weights, sight)
-        hold_s = hold_bytes[sight.all_rivals > 0].min(initial=math.inf) / snapshot.link_bytes_per_s
-        return Order(_lowest_first(snapshot.coflows, scores), float(hold_s))
+        return _lowest_first(snapshot, partial(score, self.score_weights))
 
 
 class RulePriority:
-    """The control of `learned`: unfinished flows × (bytes sent by each + the likely size of a flow).
-
-    The sum is rounded down to a power of two, so that equal coflows do not take turns. It is asked as often
-    as the untrained score is.
-    """
+    """The control of `learned`, which is `rule_score`. It is asked as often as the untrained score is."""
 
     def order(self, snapshot: Snapshot, /) -> Order:
-        if not snapshot.coflows:
-            return Order(())
-        sight = _see(snapshot)
-        sent_by_each = np.maximum(sight.sent_bytes - sight.finished_bytes, 0) / sight.unfinished
-        scores = sight.unfinished * 2 ** np.floor(np.log2(sent_by_each + sight.typical_bytes))
-        hold_bytes = score(Weights(), sight)[1][sight.all_rivals > 0].min(initial=math.inf)
-        return Order(_lowest_first(snapshot.coflows, scores), float(hold_bytes / snapshot.link_bytes_per_s))
+        return _lowest_first(snapshot, rule_score)
 
 
 def load_priority(folder: str | Path | None = None) -> LearnedPriority:
@@ -70,9 +55,14 @@ def load_priority(folder: str | Path | None = None) -> LearnedPriority:
     return read_document(Path(SHIPPED if folder is None else folder, PRIORITY_FILE), LearnedPriority, cure)
 
 
-def _lowest_first(coflows: Sequence[ActiveCoflow], scores: Floats) -> list[int]:
-    ages_s = np.array([coflow.duration_s for coflow in coflows])
-    return [coflows[place].id for place in np.lexsort((-ages_s, scores))]
+def _lowest_first(snapshot: Snapshot, scorer: Callable[[Sight], tuple[Floats, Floats]]) -> Order:
+    if not snapshot.coflows:
+        return Order(())
+    sight = _see(snapshot)
+    scores, hold_bytes = scorer(sight)
+    hold_s = hold_bytes[sight.all_rivals > 0].min(initial=math.inf) / snapshot.link_bytes_per_s
+    ids = [snapshot.coflows[place].id for place in np.lexsort((-sight.age_bytes, scores))]
+    return Order(ids, float(hold_s))
 
 
 def _see(snapshot: Snapshot) -> Sight:

@@ -5,8 +5,8 @@ A reducer is `PORT:MB`, which its mappers share equally, each flow rounded up to
 `PORT=MB+MB+...`, one exact size for each mapper, for flows that are unequal or smaller.
 """
 
-import codecs
 import gzip
+import json
 import math
 import re
 import zlib
@@ -115,8 +115,7 @@ def _read_text(path: Path) -> str:
         raise CoralQError(f"{path}: cannot read it: {error.strerror}. Give the path of a trace.") from error
     if len(content) > MAX_TEXT_BYTES:
         raise too_long
-    is_utf16 = content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
-    return content.decode("utf-16" if is_utf16 else "utf-8-sig", errors="replace")
+    return content.decode(json.detect_encoding(content), errors="replace")
 
 
 def _quote(field: str) -> str:
