@@ -57,7 +57,7 @@ def as_recorded(log: Workload) -> Metrics:
     return Schedule(log, start_s, log.clipped_runtime_s).metrics()
 
 
-def ratios(off: Path, on: Path) -> dict[str, list[Range | None]]:
+def ratios(off: Path, on: Path) -> dict[str, list[Range]]:
     """For each figure, with CoralQ ÷ without: measured, forecast, and by `benefit`."""
     log_off, log_on = (read_log(each / JOBS, timezone="UTC") for each in (off, on))
     if len(log_off) != len(log_on):
@@ -71,9 +71,12 @@ def ratios(off: Path, on: Path) -> dict[str, list[Range | None]]:
     before, after = as_recorded(log_off), as_recorded(log_on)
     return {
         figure: [
-            Range.of([getattr(after, figure) / getattr(before, figure)]),
-            Range.of(forecast.ratios(PRIORITY, figure)),
-            afterwards.ratio(figure),
+            ratio or sys.exit(f"{off} has no {figure}.")
+            for ratio in (
+                Range.of([getattr(after, figure) / getattr(before, figure)]),
+                Range.of(forecast.ratios(PRIORITY, figure)),
+                afterwards.ratio(figure),
+            )
         ]
         for figure in FIGURES
     }

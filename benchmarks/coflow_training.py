@@ -116,7 +116,9 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("part", choices=parts)
     parser.add_argument("--steps", type=int, help="train for this many steps, as a trial")
-    parser.add_argument("--keep", type=Path, help="for all but light-tail: a folder for the runs, to use again")
+    parser.add_argument(
+        "--keep", type=Path, help="for all but light-tail: a folder for the runs, to use again"
+    )
     options = parser.parse_args()
     with tempfile.TemporaryDirectory() as folder:
         parts[options.part](

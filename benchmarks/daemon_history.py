@@ -64,13 +64,16 @@ def fill(client: Client) -> None:
 
 
 def _job(number: int) -> Job:
-    labels = {
-        "user": f"user{number % USERS}",
-        "name": f"run-{number % 50}",
-        "account": "lab",
-        "queue": "main",
-    }
-    return Job(job_id=str(number), request_s=3600, processors=1, submit_s=1e9 + 30 * number, **labels)
+    return Job(
+        job_id=str(number),
+        user=f"user{number % USERS}",
+        request_s=3600,
+        processors=1,
+        submit_s=1e9 + 30 * number,
+        name=f"run-{number % 50}",
+        account="lab",
+        queue="main",
+    )
 
 
 def main() -> None:

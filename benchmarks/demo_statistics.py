@@ -67,7 +67,7 @@ def main() -> None:
             "The real logs' median",
             "Over the eight",
         ],
-        [[name, *spread(name, made_up[name]), *spread(name, real[name])] for name in real],
+        [[name, *spread(name, made_up[name]), *spread(name, real[name])] for name in real.columns],
     )
 
 

@@ -148,7 +148,7 @@ def main() -> None:
         )
     gained.loc["Geometric mean"] = means = gained.apply(geometric_mean)
     columns = [*(f"dcoral {figure}" for figure in FIGURES), "request Slowdown"]
-    rows = [[name, *cells(row)] for name, row in gained[columns].iterrows()]
+    rows = [[str(name), *cells(row)] for name, row in gained[columns].iterrows()]
     markdown(["Priority mode ÷ the site", *FIGURES, "The control's slowdown"], rows)
     rows = [
         [f"`{estimator}`", *cells(means[[f"{estimator} {figure}" for figure in FIGURES]])]
@@ -156,7 +156,7 @@ def main() -> None:
     ]
     markdown(["Site factor from", *FIGURES], rows)
     gamers = gamed.pop("gamers")
-    rows = [[name, f"{gamers[name]:.0f}", *cells(row)] for name, row in gamed.iterrows()]
+    rows = [[name, f"{gamers[name]:.0f}", *cells(gamed.T[name])] for name in EIGHT]
     rows.append(["Geometric mean", "", *cells(gamed.apply(geometric_mean))])
     markdown(["Wait with decoys ÷ honest", "Gamers", *gamed.columns], rows)
 

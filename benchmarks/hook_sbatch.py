@@ -52,7 +52,7 @@ def time_pairs(slurm: Cluster, pairs: int, pause_s: float = 0) -> dict[str, list
     advised = slurm.run("squeue", "--name=hooked", "--Format=admin_comment:").stdout.count("factor=")
     if advised != pairs:
         sys.exit(f"Only {advised} of the {pairs} hooked jobs got a site factor.")
-    return json.loads(times)
+    return dict(json.loads(times))
 
 
 def main() -> None:

@@ -39,7 +39,7 @@ def fill_queue(slurm: Cluster, jobs: int) -> None:
         slurm.run("scontrol", "update", f"JobId={array}_[1-{_TASKS - 1}]", "Comment=apart")
 
 
-def most_in_any(span_s: float, samples: list[tuple[float, int, int]]) -> list[int]:
+def most_in_any(span_s: float, samples: list[tuple[float, ...]]) -> list[int]:
     """Of running counts, each sample being a time and the counts then."""
     spans = [(a, b) for a in samples for b in samples if 0 <= b[0] - a[0] <= span_s]
     return [int(max(b[at] - a[at] for a, b in spans)) for at in (1, 2)]

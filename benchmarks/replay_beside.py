@@ -8,18 +8,24 @@ The checkouts alternate, and each time is the least of all its runs. It includes
 import json
 import subprocess
 import sys
+from collections.abc import Callable
 from functools import partial
 
 from common import cpu_seconds, load, markdown
 from coralq_backfill_sim import POLICIES, replay
 from coralq_predictor import Dcoral, LastTwo, Model
+from coralq_workloads import Estimator
 
 ROUNDS = 2
 
 
 def measure() -> dict[str, float]:
     log, model = load("KTH"), Model()
-    estimators = {"request": lambda: None, "last-two": LastTwo, "dcoral": partial(Dcoral, model)}
+    estimators: dict[str, Callable[[], Estimator | None]] = {
+        "request": lambda: None,
+        "last-two": LastTwo,
+        "dcoral": partial(Dcoral, model),
+    }
 
     def run(policy: str, estimator: str) -> None:
         replay(log, policy, estimators[estimator](), window_s=86400).metrics()

@@ -26,8 +26,6 @@ from coralq_workloads import Workload
 from coralq_workloads.swf_format import FIELDS
 
 
-
-
 def accasim_seconds(workload: Workload) -> float:
     """The machine is as many one-core nodes. Every output that can be turned off is."""
     vars(collections)["Mapping"] = collections.abc.Mapping  # AccaSim predates Python 3.10.
@@ -82,7 +80,7 @@ def main() -> None:
     for policy, estimator, network in runs:
 
         def run(log: Workload, policy: str = policy, network: Model | None = network) -> None:
-            replay(log, policy, network and Dcoral(network))
+            replay(log, policy, Dcoral(network) if network else None)
 
         small = len(kth) / cpu_seconds(partial(run, kth), repeats=5)
         large = len(curie) / cpu_seconds(partial(run, curie), repeats=1)

@@ -12,7 +12,7 @@ from common import markdown
 from coralq_predictor import Dcoral, LastSimilar, evaluate
 from coralq_workloads import Estimate, Estimator, Job, Workload
 
-MINUTES = {  # Each pipeline's steps, in order.
+MINUTES: dict[str, dict[str, float]] = {  # Each pipeline's steps, in order.
     "rnaseq": {"fastqc": 3, "trim_galore": 14, "star_align": 95, "samtools_sort": 9, "salmon_quant": 31},
     "variants": {"bwa_mem2": 160, "mark_duplicates": 42, "index": 0.7, "haplotype_caller": 210},
     "climate": {"stage1": 2, "stage2": 55, "regrid": 18, "plot": 0.4},

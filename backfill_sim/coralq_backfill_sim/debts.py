@@ -80,7 +80,9 @@ class Debts:
     """`saved` is what `save` gave. Jobs that ran then must be started again, and count from that time on."""
 
     def __init__(self, saved: Mapping[str, Sequence[float]] | None = None) -> None:
-        self._accounts = {user: _Account(*values[:3]) for user, values in (saved or {}).items()}
+        self._accounts = {
+            user: _Account(at_s, used, taken) for user, (at_s, used, taken) in (saved or {}).items()
+        }
         self._runs: dict[Hashable, _Run] = {}
         self._order = count()
 

@@ -59,7 +59,7 @@ def with_debts(feed: Feed, workload: Workload, kinds: NDArray[np.int64]) -> Feed
         return feed
     users, sizes, requests_s = (workload.jobs[name].tolist() for name in ("user", "processors", "request_s"))
     events, times_s, rows = (feed.log[field].data for field in ("kind", "time", "row"))
-    debts, ranks_s, kind_of = Debts(), feed.answers[:, RANK].data, kinds.tolist()
+    debts, ranks_s, kind_of = Debts(), feed.answers[:, RANK], kinds.tolist()
     latest_s: dict[int, float] = {}
 
     def tell_with_debts(first: int, stop: int) -> None:
@@ -67,7 +67,7 @@ def with_debts(feed: Feed, workload: Workload, kinds: NDArray[np.int64]) -> Feed
         for at in range(first, stop):
             event, time_s, row = events[at], times_s[at], rows[at]
             if event in (SUBMITTED, REVISED):
-                rank_s = latest_s[kind_of[row]] = ranks_s[row]
+                rank_s = latest_s[kind_of[row]] = float(ranks_s[row])
                 ranks_s[row] = after_loss_s(rank_s, requests_s[row], debts.loss_percent(users[row], time_s))
             elif event == STARTED:
                 debts.started(row, users[row], time_s, sizes[row], latest_s[kind_of[row]], requests_s[row])

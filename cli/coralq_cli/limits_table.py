@@ -90,7 +90,8 @@ def _answer(advice: Record) -> str:
             "suggestions",
         )
     )
-    first = f"In {period}, {who} ran {_count(runs, 'job')}, and used {used / requested:.0%} of the time asked for."
+    share = f"{used / requested:.0%} of the time asked for"
+    first = f"In {period}, {who} ran {_count(runs, 'job')}, and used {share}."
     if not jobs:
         return f"{first} No job ran five times with the same name, partition, size and limit."
     if not needless:

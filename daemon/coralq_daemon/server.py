@@ -14,8 +14,8 @@ from coralq_daemon import coflow_service
 from coralq_daemon.access import Trust, creating_with_mode, credentials, prepare_socket, require_protection
 from coralq_daemon.callers import Caller, Identify
 from coralq_daemon.core import Core
-from coralq_daemon.limits.service import LimitService
 from coralq_daemon.forecast.service import StartService
+from coralq_daemon.limits.service import LimitService
 from coralq_daemon.login import Gate, add_own_runtimes
 from coralq_daemon.runtime_service import RuntimeService
 from coralq_daemon.settings import Tls

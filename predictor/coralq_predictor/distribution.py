@@ -40,7 +40,7 @@ class RuntimeDistribution:
         if not ((levels >= 0) & (levels <= 1)).all():
             raise CoralQError(f"A quantile must lie between 0 and 1, not {levels}.")
         ratios = np.exp(np.interp(levels, self._below, self._log_edges))
-        return np.minimum(np.ceil(self.request_s * ratios), self.request_s)
+        return np.asarray(np.minimum(np.ceil(self.request_s * ratios), self.request_s))
 
     def probability_within(self, seconds: float) -> float:
         """That the job ends within so long."""

@@ -176,7 +176,7 @@ def tune(
 
     test, figures = trials(second, range(seeds), past=first), SITE_FIGURES if sites else FIGURES
     tests = [
-        each and Tested(each, ranges_of(test.of(each), figures), _held(test, each))
+        None if each is None else Tested(each, ranges_of(test.of(each), figures), _held(test, each))
         for each in (None if conf_alone == Choice() else conf_alone, best and best.control, best)
     ]
     verdict = tests[-1].verdict if tests[-1] else failure

@@ -21,7 +21,7 @@ def with_whole_runtimes(workload: Workload, site: Site) -> Workload:
     if not cut.any() or not (by == "partition" or (by == "qos" and any(qos.preempts for qos in site.qos))):
         return workload
     runtime_s = jobs["runtime_s"].to_numpy(copy=True)
-    for rows in jobs.groupby(_ALIKE, sort=False).indices.values():
+    for rows in map(np.asarray, jobs.groupby(_ALIKE, sort=False).indices.values()):
         if len(short := rows[cut[rows]]):
             whole_s = np.sort(runtime_s[rows[~cut[rows]]])
             longer = np.searchsorted(whole_s, runtime_s[short], side="right")

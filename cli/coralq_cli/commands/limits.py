@@ -77,7 +77,8 @@ def _from_daemon(server: str | None, user: str | None, everyone: bool, days: int
     from coralq_proto.v1.limits_pb2_grpc import LimitServiceStub
 
     address, user = client_address(server), None if everyone else user or own_name()
-    request = AdviseLimitsRequest(user=(user or "").encode(errors="replace"), all_users=everyone, days=days)
+    name = (user or "").encode(errors="replace").decode()  # A flag may hold bytes that are not UTF-8.
+    request = AdviseLimitsRequest(user=name, all_users=everyone, days=days)
     with open_channel(address) as channel, explain_failures(address):
         reply = LimitServiceStub(channel).AdviseLimits(request, timeout=_TIMEOUT_S)
     lists = {name: list(map(_fields, getattr(reply, name))) for name in ("users", "jobs")}

@@ -79,7 +79,7 @@ class Backtest:
 
 
 def backtest(workload: Workload, days: float = WINDOW_DAYS, *, renewed: bool = True) -> Backtest:
-    """Give each job of the second half the advice that stood when its day began, or else when the half did."""
+    """Give each job of the second half the advice that stood as its day began, or else as the half did."""
     later = workload.jobs.iloc[len(workload) // 2 :]
     requested_s = later["request_s"]
     totals = float(requested_s.sum()), float(requested_s @ later["processors"])
@@ -119,7 +119,7 @@ def _kinds(jobs: pd.DataFrame) -> Iterator[Kind]:
 
 
 def _add_saved_waits(advice: Advice, workload: Workload, site: "Site | None") -> None:
-    """Replay the period as it was, and with every suggestion taken. Keep a change that all replays agree on."""
+    """Replay the period as it was, and with every suggestion taken. Keep what all replays agree on."""
     period = workload.jobs[_end_s(workload.jobs) >= advice.since_s]
     numbers = {(job.user, job.kind): number for number, job in enumerate(advice.jobs) if job.suggested_s}
     number = np.array([numbers.get(key, -1) for key in zip(period["user"], _kinds(period), strict=True)])

@@ -98,4 +98,4 @@ def censored_quantile(values: Floats, exact: NDArray[np.bool_], level: float) ->
     """Kaplan and Meier's estimate, where a value that is not exact is a lower bound."""
     order = np.lexsort((~exact, values))
     beyond = np.cumprod(1 - exact[order] / np.arange(len(values), 0, -1))
-    return float(values[order[min(np.count_nonzero(beyond > 1 - level), len(values) - 1)]])
+    return float(values[order[min(int(np.sum(beyond > 1 - level)), len(values) - 1)]])

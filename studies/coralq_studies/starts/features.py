@@ -14,7 +14,7 @@ _DAY_S = 86400
 def features_of(ledger: Ledger, questions: Questions) -> Features:
     queue, jobs = np.empty((len(questions.row), WIDTH), np.float32), ledger[questions.row]
     peaks = past.peaks(ledger, questions)
-    describe_queue(ledger, *map(np.ascontiguousarray, questions), peaks, queue)
+    describe_queue(ledger, questions.row.copy(), questions.now_s.copy(), questions.known.copy(), peaks, queue)
     columns = (
         *(jobs[name] for name in ("size", "request_s", "median_s", "queue")),
         jobs["size"] * jobs["request_s"],

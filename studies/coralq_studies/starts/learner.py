@@ -46,7 +46,8 @@ def example_rows(ledger: Ledger, first: int = 0) -> Rows:
     """A long log and a long queue are thinned, which bounds the cost."""
     rows = np.arange(first, len(ledger))
     crowd = rows - np.searchsorted(np.sort(ledger["end_s"]), ledger["arrival_s"][rows])
-    return rows[rows % (1 + rows // _THINNING_JOBS + np.maximum(crowd, 0) // _THINNING_QUEUE) == 0]
+    every = 1 + rows // _THINNING_JOBS + np.maximum(crowd, 0) // _THINNING_QUEUE
+    return first + np.flatnonzero(rows % every == 0)
 
 
 class Trees:
@@ -77,7 +78,7 @@ class Trees:
         if not self.fitted or not len(features):
             return np.sort(scaled(np.nan_to_num(features[:, [BY_FAIR_SHARE, BY_ARRIVAL]])).astype(float))
         answers = [each.inplace_predict(features[:, self._first_column :]) for each in self._boosters]
-        return np.maximum(np.column_stack([answers[0], np.max(answers, axis=0)]), 0, dtype=float)
+        return np.column_stack([answers[0], np.max(answers, axis=0)]).clip(min=0).astype(float)
 
 
 class Examples:
@@ -90,7 +91,7 @@ class Examples:
     def trees(self, ledger: Ledger, jobs: int, *, control: bool = False) -> Trees:
         """Fit trees to what was known when the last of the first `jobs` arrived."""
         self.extend(ledger)
-        questions = Questions(*map(np.concatenate, zip(*(each for each, _ in self._parts), strict=True)))
+        questions = Questions.joined([each for each, _ in self._parts])
         start_s = ledger["start_s"][questions.row]
         known = (questions.known <= jobs) & (start_s < ledger["arrival_s"][jobs - 1])
         chosen = np.flatnonzero(known)[-_MOST_EXAMPLES:]
@@ -111,14 +112,12 @@ def _with_earlier_jobs(ledger: Ledger, rows: Rows) -> Questions:
     lags = _FURTHEST_LAG ** (rows * (np.sqrt(5) - 1) / 2 % 1)  # Evenly spread, in the logarithm.
     earlier = np.maximum(rows - lags.astype(np.int64), 0)
     waits = (np.minimum(ledger["start_s"], ledger["end_s"])[earlier] > arrivals.now_s) & (earlier < rows)
-    both = Questions(
-        *map(np.concatenate, zip(arrivals, arrivals._replace(row=earlier).only(waits), strict=True))
-    )
+    both = Questions.joined([arrivals, arrivals._replace(row=earlier).only(waits)])
     return both.only(np.argsort(both.known, kind="stable"))
 
 
 def _burst_weights(users: Rows, times_s: Floats) -> Floats:
     """The jobs of one user in one hour share their fate, so together they teach less than as many others."""
     _, bursts, sizes = np.unique(users + 1j * (times_s // 3600), return_inverse=True, return_counts=True)
-    weights: Floats = sizes[bursts] ** -0.5
-    return weights * len(weights) / max(weights.sum(), 1)
+    weights = sizes[bursts] ** -0.5
+    return np.asarray(weights * len(weights) / max(weights.sum(), 1), float)

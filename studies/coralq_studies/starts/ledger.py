@@ -46,6 +46,10 @@ class Questions(NamedTuple):
     def at(cls, ledger: Ledger, rows: Rows, now_s: float) -> "Questions":
         return cls(rows, np.full(len(rows), now_s), np.full(len(rows), len(ledger)))
 
+    @classmethod
+    def joined(cls, parts: "list[Questions]") -> "Questions":
+        return cls._make(map(np.concatenate, zip(*parts, strict=True)))
+
     def only(self, chosen: NDArray[Any] | slice) -> "Questions":
         return Questions(self.row[chosen], self.now_s[chosen], self.known[chosen])
 

@@ -29,9 +29,8 @@ class _Starts:
     def mean(self, values: Floats, most: int) -> Floats:
         sums = np.append(0, np.cumsum(np.round(values * _STEPS)))
         first = np.maximum(self.first, self.end - most)
-        return (sums[self.end] - sums[first]) / np.where(
-            self.end > first, (self.end - first) * _STEPS, np.nan
-        )
+        counts = np.where(self.end > first, self.end - first, np.nan)
+        return np.asarray((sums[self.end] - sums[first]) / (counts * _STEPS))
 
     def count(self, within_s: float) -> Rows:
         return self.end - self._before(within_s)

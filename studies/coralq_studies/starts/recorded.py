@@ -29,7 +29,7 @@ class RecordedQueue:
         jobs = pd.concat([parts[0], *(part for part in parts[1:] if len(part))], ignore_index=True)
         # Jobs of one second go by their ids, and not by what became of them.
         keys = jobs[["submit_s"]].assign(digits=jobs["job_id"].str.len(), job_id=jobs["job_id"])
-        order = keys.sort_values(list(keys), kind="stable").index.to_numpy()
+        order = keys.sort_values(list(keys.columns), kind="stable").index.to_numpy()
         jobs = jobs.iloc[order].reset_index(drop=True)
 
         submit_s, runtime_s = jobs["submit_s"].to_numpy(), jobs["runtime_s"].fillna(np.inf).to_numpy()

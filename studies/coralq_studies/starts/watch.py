@@ -83,7 +83,8 @@ class Watch:
         return min(max(each.job.submit_s, self._looked_s), np.inf if each.start_s is None else each.start_s)
 
     def _news(self, each: LiveJob) -> list[Event]:
-        job_id, events = each.job.job_id, []
+        job_id = each.job.job_id
+        events: list[Event] = []
         before, row = self._active[job_id], self.rows[job_id]
         if each.start_s is None:
             return events

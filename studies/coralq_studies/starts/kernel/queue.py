@@ -25,7 +25,7 @@ def describe_queue(
     ledger: Ledger, rows: Rows, nows_s: Floats, knowns: Rows, peaks: Floats, out: NDArray[np.float32]
 ) -> None:
     """Fill a row of `out` for each question. `peaks` are those of `past.peaks`."""
-    active, usage = np.empty(len(ledger), np.int64), np.zeros(ledger.user.max() + 1)
+    active, usage = np.empty(len(ledger), np.int64), np.zeros(ledger["user"].max() + 1)
     count = seen = first = 0
     while first < len(rows):
         end, now_s = first, nows_s[first]
