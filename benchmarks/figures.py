@@ -27,6 +27,8 @@ SCRIPTS = (
     "hook_sbatch.py",
     "controller_load.py",
     "long_queue.py",
+    "forecast_speed.py",
+    "long_queue.py",
     "testbed.py built-in",
     "testbed.py facebook",
     "coflow_speed.py",

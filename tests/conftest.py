@@ -24,6 +24,7 @@ KERNEL_TESTS = [  # These have the marker `kernels` as a whole.
     "predictor/test_estimators.py",
     "predictor/test_revise.py",
     "predictor/test_rules_and_history.py",
+    "studies/test_starts.py",
 ]
 
 

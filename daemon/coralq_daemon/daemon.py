@@ -61,6 +61,7 @@ def running(settings: Settings) -> Iterator[Core]:
         enter(repeating("sweep of idle replays", core.replays.cancel_idle, 1, core.problems))
         enter(core.learner.running())
         if core.hints:
+            stack.callback(core.hints.save)
             enter(repeating("preparation of hints", core.hints.keep_up, 5, core.problems))
         if settings.state is None:
             log("no_state", "The history will be lost at exit. Give --state DIR to keep it.", logging.WARNING)

@@ -36,7 +36,12 @@ def follow(slurm, monkeypatch, **settings):
     settings, problems = Settings(scheduler="slurm", **settings), Problems()
     control = Control(settings, problems)
     core = SimpleNamespace(
-        settings=settings, problems=problems, control=control, site=MagicMock(), losses=MagicMock()
+        settings=settings,
+        problems=problems,
+        control=control,
+        site=MagicMock(),
+        losses=MagicMock(),
+        forecasts=MagicMock(),
     )
     return slurm_follower.QueueFollower(core), core
 

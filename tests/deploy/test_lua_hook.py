@@ -115,3 +115,14 @@ def test_no_daemon_a_full_backlog_or_no_module_changes_nothing(submit_two, folde
         assert submit_two() == [UNCHANGED] * 2
     (folder / "coralq.lua").write_text("not Lua")
     assert submit_two() == [UNCHANGED] * 2
+
+
+@pytest.mark.parametrize(("minutes", "lines"), [("90", 1), ("90%20or%20call%20me", 0)])
+def test_a_hint_is_shown_only_if_it_is_all_numbers(lua, folder, minutes, lines):  # noqa: F811
+    script = (ONE_CALL % ("{ time_limit = 600 }", "nil")).replace(
+        "slurm = {", "slurm = { log_user = function(...) print(string.format(...)) end,"
+    )
+    reply = f"coralq1\thint_min={minutes}\thint_runs=40\thint_ran_min=12\n"
+    with impostor(folder / "hook.sock", says(reply.encode())):
+        *shown, _ = lua(script)
+    assert ["--time=90 " in line and "at most 12 min" in line for (line,) in shown] == [True] * lines

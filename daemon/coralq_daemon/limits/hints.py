@@ -45,12 +45,16 @@ class Hints:
             "hint_ran_min": longest_min,
         }
 
-    def keep_up(self) -> None:
-        now_s, jobs = time.time(), self._site.finished_jobs
+    def save(self) -> None:
+        now_s = time.time()
         recent = {user: at_s for user, at_s in self._hinted_s.copy().items() if now_s < at_s + self._every_s}
         if recent != self._saved:
             self._site.save_note(_NOTE, recent)
             self._saved = recent
+
+    def keep_up(self) -> None:
+        self.save()
+        jobs = self._site.finished_jobs
         if time.monotonic() >= self._renew_s or jobs > self._renew_at_jobs:
             self._worth_it = {
                 (job.user, job.kind): job
