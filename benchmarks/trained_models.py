@@ -30,7 +30,7 @@ from coralq_predictor.training.made_up import made_up_log, unlimited_examples
 from coralq_workloads import Workload
 
 MADE_UP = "made-up"
-RECIPE = Settings(coral_weight=0)
+RECIPE = Settings(steps=2500, coral_weight=0)
 torch.set_num_threads(1)  # As `coralq train` does.
 
 

@@ -1,10 +1,13 @@
-"""Priority mode on the demo's site, over several made-up logs. One log alone could flatter either side."""
+"""The demo's two comparisons, each over several made-up inputs. One alone could flatter either side."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
 from coralq_backfill_sim import Metrics
+from coralq_emulation import Fabric, traffic_trace
+from coralq_emulation.fabric import LEARNING_SLACK
+from coralq_studies.coflow.paired import PairedComparison, compare_coflow_policies
 from coralq_studies.demo_site import SLURM_CONF, demo_log
 from coralq_studies.estimators import Estimators
 from coralq_studies.ranges import SITE_FIGURES, Range, plain, ranges_of, ratios_of
@@ -48,3 +51,9 @@ def run_demo(jobs: int, seeds: Sequence[int], first: Estimators, progress: Progr
         ).items():
             metrics[variant] += found
     return Demo(seeds, metrics)
+
+
+def run_coflow_demo(seeds: Sequence[int]) -> PairedComparison:
+    traces = (traffic_trace("pareto", seed, ports=16, coflows=150) for seed in seeds)
+    policies = ["fair", "aalo", "mdrl", "learned", "sebf"]
+    return compare_coflow_policies(traces, policies, Fabric(slack=LEARNING_SLACK))

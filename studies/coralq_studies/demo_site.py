@@ -23,6 +23,7 @@ MOST_JOBS = 1_000_000
 _MONDAY_S = 1_736_121_600  # 2025-01-06, in UTC.
 _USERS, _ACCOUNTS, _APPLICATIONS = 60, 8, 3
 _NODE_CPUS, _CPUS_A_GPU = 32, 8
+_WIDE_CPUS = 160  # One visitor takes a quarter of the machine, so that every log has a wide job.
 _LOAD = 0.75
 _ROUND_REQUESTS_S = [60 * minutes for minutes in (10, 30, 60, 120, 240, 480, 720, 1440, 2880)]
 _SPREADS = (0.1, 0.4, 1.2)
@@ -66,7 +67,7 @@ def demo_log(jobs: int = 5000, seed: int = 0) -> Workload:
         for name in _PARTITIONS
     }
     busy_s = dict.fromkeys(_PARTITIONS, 0.0)  # For how long its jobs so far would fill each partition.
-    rows: list[dict[str, Any]] = []
+    rows = _session(random, _application(random, "cpu", _USERS, 0, _WIDE_CPUS), 1)[:jobs]
     while len(rows) < jobs:
         name = min(busy_s, key=busy_s.__getitem__)
         activity = np.arange(2, len(applications[name]) + 2) ** -1.15
@@ -83,9 +84,11 @@ def demo_log(jobs: int = 5000, seed: int = 0) -> Workload:
     return replace(workload, format="synthetic", synthetic=True, epoch_s=_MONDAY_S, timezone="UTC")
 
 
-def _application(random: np.random.Generator, partition: str, user: int, number: int) -> _Application:
+def _application(
+    random: np.random.Generator, partition: str, user: int, number: int, cpus: int = 0
+) -> _Application:
     _, usual_s, sizes = _PARTITIONS[partition]
-    cpus = int(random.choice(list(sizes), p=list(sizes.values())))
+    cpus = cpus or int(random.choice(list(sizes), p=list(sizes.values())))
     in_bulk = cpus <= 8 and random.random() < 0.2
     typical_s = float(np.clip(random.lognormal(np.log(usual_s), 1.8), 30, 4 * 3600 if in_bulk else 86400))
     padded_s = typical_s * random.lognormal(np.log(1.15), 1.0)

@@ -54,7 +54,7 @@ def test_each_named_pair_is_replayed(coralq, log):
 
 def test_the_demo_prints_the_comparison_and_calls_it_synthetic(coralq):
     text = coralq("demo", "--jobs", 200).stdout
-    assert all(word in text for word in ("fair share", "(control)", "median over 9", "synthetic"))
+    assert all(word in text for word in ("fair share", "(control)", "median over 9", "synthetic", "mdrl"))
 
 
 def test_a_log_that_the_model_trained_on_is_labelled(coralq, data):

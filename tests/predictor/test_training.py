@@ -7,7 +7,6 @@ import pytest
 import torch
 
 from coralq_predictor import Dcoral, Model, Request, evaluate
-from coralq_predictor.evaluation import first_scored
 from coralq_predictor.feature_layout import FEATURE_NAMES, TRAINED_FEATURES
 from coralq_predictor.training import Settings, adapt, adaptation, model_files, train
 from coralq_predictor.training.examples import Examples, thinned, unlabelled_features
@@ -22,7 +21,7 @@ from coralq_predictor.training.losses import (
 )
 from coralq_predictor.training.made_up import made_up_log
 from coralq_predictor.training.settings import BACKBONES
-from coralq_predictor.training.validation import validate
+from coralq_predictor.training.validation import logits_of, validate
 from coralq_workloads import CoralQError, Workload, synthetic_log
 
 QUICK = Settings(steps=120, batch_size=64)
@@ -137,10 +136,10 @@ def test_the_same_seed_gives_the_same_network():
 def test_each_backbone_learns_and_exports_what_it_learned(backbone, tmp_path):
     site = synthetic_log(600, seed=1)
     model = train([synthetic_log(1500)], tmp_path, target=site, settings=replace(QUICK, backbone=backbone))
-    served = evaluate(site, Dcoral(model))
-    in_torch = validate(model_files.load_network(model), Examples.of(site)[first_scored(len(site)) :])
-    assert served.mae_s == pytest.approx(in_torch.mae_s, rel=1e-3)
-    assert served.mae_s < 0.5 * evaluate(site, Request()).mae_s
+    features = Examples.of(site).features
+    in_torch = logits_of(model_files.load_network(model), features).numpy()
+    np.testing.assert_allclose(model.logits(features), in_torch, atol=1e-3)
+    assert evaluate(site, Dcoral(model)).mae_s < 0.5 * evaluate(site, Request()).mae_s
     assert [log.labelled for log in model.card.training_logs] == [True, False]
     assert b"site-packages" not in (tmp_path / "model.onnx").read_bytes()
 

@@ -16,7 +16,7 @@ def edit(path, old, new):
 def test_a_folder(folder):
     site = read_site(folder, timezone="UTC")
     assert site.nodes[1:] == (
-        Node("c2", 8, 900),
+        Node("c2", 8, 900, down=True),
         Node("g1", 4, 900, {"v100": 2, "t4": 1}, frozenset("ab"), weight=9),
     )
     assert [(p.name, p.qos, p.max_time_s) for p in site.partitions] == [

@@ -35,11 +35,11 @@ def demo(
     from concurrent.futures import ThreadPoolExecutor
 
     from coralq_backfill_sim import replay
-    from coralq_cli.demo_table import print_demo
+    from coralq_cli.demo_table import print_coflow_demo, print_demo
     from coralq_cli.private_daemon import private_daemon
     from coralq_daemon.served_estimators import ServedEstimators
     from coralq_studies import compare
-    from coralq_studies.demo import run_demo
+    from coralq_studies.demo import run_coflow_demo, run_demo
     from coralq_studies.demo_site import demo_log
 
     first_log = demo_log(jobs, seed)
@@ -53,9 +53,11 @@ def demo(
             found = run_demo(jobs, range(seed, seed + _LOGS), served, progress)
             on_one_pool = compare(first_log, estimators=served, repeats=1) if as_json else None
     if on_one_pool:
-        print_judged_json(on_one_pool.summary() | {"fair_share": found.summary()})
+        coflows = run_coflow_demo(found.seeds).summary()
+        print_judged_json(on_one_pool.summary() | {"fair_share": found.summary(), "coflows": coflows})
         return
     print_demo(found, jobs)
+    print_coflow_demo(run_coflow_demo(found.seeds))
     if out:
         warn(f"\nTo go on with this site:\n    coralq tune {out}/jobs.parquet --site {out}/slurm.conf")
     warn("\nOn your own cluster:\n    coralq site export site\n    coralq tune site/jobs.txt --site site")

@@ -10,10 +10,10 @@ ALIGNMENTS = ("whole", "classes", "part")
 
 @dataclass(frozen=True, kw_only=True)
 class Settings:
-    """The defaults are the shipped model's recipe, except that it has no alignment."""
+    """The defaults are the shipped model's recipe, except that it has 2,500 steps and no alignment."""
 
     backbone: str = "ff"
-    steps: int = 2500
+    steps: int = 3000
     batch_size: int = 512
     learning_rate: float = 2e-3
     weight_decay: float = 0.05
