@@ -28,8 +28,8 @@ def main() -> None:
     )
     first_halves = parser.parse_args().first_halves
     tables: dict[str, list[list[str]]] = {
-        "Safe limits": [],
-        "Safe limits, never renewed": [],
+        "Suggested limits": [],
+        "Suggested limits, never renewed": [],
         "Tight limits": [],
     }
     for name in EIGHT:

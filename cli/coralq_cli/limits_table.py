@@ -19,8 +19,8 @@ _NO_SUGGESTION = {
     "reaches_limit": "times out",
 }
 _JOB_LEGEND = (
-    "Safe is a limit to give to --time. Tight lies just above the runs so far, and later ones often outlast "
-    "it: take it only if you know that the work will not grow. A job is killed at its limit."
+    "Suggested is a limit to give to --time, for work like the runs so far. Tight lies just above those, and "
+    "later runs often outlast it. A job is killed at its limit, so keep yours if the work may grow."
 )
 
 
@@ -98,14 +98,12 @@ def _answer(advice: Record) -> str:
         return f"{first} No recurring job asks for much more than it needs."
     second = f"Recurring jobs asked for {needless / requested:.1%} of it needlessly"
     if not suggestions:
-        return f"{first} {second}, but no lower limit is safe yet."
-    return (
-        f"{first} {second}. {_count(suggestions, 'lower limit')} would safely free {freed / requested:.1%}."
-    )
+        return f"{first} {second}, but no lower limit can be suggested yet."
+    return f"{first} {second}. {_count(suggestions, 'lower limit')} would free {freed / requested:.1%}."
 
 
 def _jobs_table(jobs: list[Record], unit: str) -> Table:
-    headers = ["Job", "Partition", unit[0].upper() + unit[1:], "Runs", "Median", "Longest", "Limit", "Safe"]
+    headers = ["Job", "Partition", unit[0].upper() + unit[1:], "Runs", "Median", "Longest", "Limit"]
     rows = [
         [
             _name(job["step"]),
@@ -124,7 +122,7 @@ def _jobs_table(jobs: list[Record], unit: str) -> Table:
         ]
         for job in jobs
     ]
-    return Table([*headers, "Runs cut\nshort", "Wait\nsaved", "Tight"], rows, 2)
+    return Table([*headers, "Suggested", "Runs cut\nshort", "Wait\nsaved", "Tight"], rows, 2)
 
 
 def _users_table(advice: Record) -> Table:
@@ -140,7 +138,7 @@ def _users_table(advice: Record) -> Table:
         ]
         for each in advice["users"]
     ]
-    return Table(["User", "Runs", "Asked for", "Used", "Needless", "Safe to free", "Suggestions"], rows, 1)
+    return Table(["User", "Runs", "Asked for", "Used", "Needless", "Would free", "Suggestions"], rows, 1)
 
 
 def _users_legend(advice: Record) -> str:
@@ -152,7 +150,7 @@ def _users_legend(advice: Record) -> str:
 
 def _notes(advice: Record, *, waits: bool) -> list[str]:
     notes = [note for note in advice["notes"] if waits or "wait saved" not in note]
-    for name, key in (("Safe", "suggested"), ("Tight", "tight")) if "check" in advice else ():
+    for name, key in (("Suggested", "suggested"), ("Tight", "tight")) if "check" in advice else ():
         check, outcome = advice["check"], advice["check"][key]
         notes.append(
             f"{name} limits, renewed daily, would have applied to {outcome['runs']:,} of the "

@@ -6,6 +6,7 @@ import socket
 import subprocess
 import sys
 import time
+from dataclasses import replace
 
 import pandas as pd
 import pytest
@@ -35,7 +36,7 @@ def teach(daemon, user, name):
     ends_s = (time.time() - DAY_S * (60 - day) for day in range(60))
     job = Job(user=user, name=name, request_s=DAY_S, processors=1)
     daemon.client.report(
-        ("finished", end_s, job._replace(job_id=f"{user}{end_s}", submit_s=end_s - 600), 600, "completed")
+        ("finished", end_s, replace(job, job_id=f"{user}{end_s}", submit_s=end_s - 600), 600, "completed")
         for end_s in ends_s
     )
 
@@ -53,7 +54,7 @@ def test_a_log_is_ranked_and_users_text_stays_text(coralq, log, tmp_path):
 
 def test_one_users_jobs_are_a_table(coralq, log):
     text = coralq("limits", log, "--user", "ada").stdout
-    assert "align" in text and "1-00:00:00" in text and "1 lower limit would safely free" in text
+    assert "align" in text and "1-00:00:00" in text and "1 lower limit would free" in text
 
 
 def test_with_no_daemon_it_says_so_and_has_loaded_nothing_heavy(tmp_path):

@@ -66,7 +66,7 @@ def test_the_standard_report(coralq, tmp_path):
     ]
     sections += ["Utilisation and queue length", "A busy stretch", "How far to trust the replay"]
     assert [text for text in page.texts if text in sections] == sections
-    assert any(text.startswith("Fair share") for text in page.texts)
+    assert any(text.startswith("fair share") for text in page.texts)
     assert HOSTILE in page.texts
     assert not page.tags & {"script", "link", "iframe"}
     assert len(page.addresses) == 13

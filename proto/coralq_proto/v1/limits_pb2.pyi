@@ -124,7 +124,7 @@ class RecurringJob(_message.Message):
     tight_s: _builtins.float
     """A limit just above the runs so far. Later ones often outlast it. Unset if it is near the request."""
     suggested_s: _builtins.float
-    """A lower limit that is safe to take."""
+    """A lower limit, with a margin that shrinks as the evidence grows."""
     cut_short: _builtins.int
     """How many of the runs lasted longer than `suggested_s`."""
     saved_wait_s: _builtins.float
