@@ -16,10 +16,10 @@ LONGEST_S = 86400.0  # and in `priority` mode so do all jobs this long.
 class SiteFactor(NamedTuple):
     """The shape of `priority` mode's site factor."""
 
-    strength: float = 1.0  # The most that a job can gain, as a multiple of `factor_scale`.
-    size_weight: float = 0.3  # What being small is worth, where being short is worth 1.
+    strength: float = 3.0  # The most that a job can gain, as a multiple of `factor_scale`.
+    size_weight: float = 0.6  # What being small is worth, where being short is worth 1.
     power: float = 2.0  # Above 1, it keeps most of the gain for the very shortest jobs.
-    patience_s: float = 7 * 86400.0  # After this wait, any job has the whole gain.
+    patience_s: float = 10 * 86400.0  # After this wait, any job has the whole gain.
 
 
 def delay_s(window_s: float, rank_s: float) -> float:

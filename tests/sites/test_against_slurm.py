@@ -210,6 +210,6 @@ def test_a_short_day_on_real_slurm_is_replayed_closely(recordings):
     assert fit_of(folder, "easy").log_error > 1.5 * fit.log_error
 
 
-@pytest.mark.parametrize("day", ["billing", "group-limits", "whole-nodes"])
+@pytest.mark.parametrize("day", ["billing", "condo", "group-limits", "qos-preemption", "whole-nodes"])
 def test_a_recorded_day_is_replayed_within_12_percent(day):
     assert fit_of(DAYS / day).mean_wait_ratio == pytest.approx(1, abs=0.12)
