@@ -163,7 +163,9 @@ class FastCluster:
         common = ['scheduler = "slurm"', f'listen = "{address}"', 'state = "coralq-state"']
         common.append(f"forecast.enabled = {str(forecasts).lower()}")
         self._write("daemon.toml", [*common, *settings])
-        python = ("env", "FAKETIME_DONT_FAKE_MONOTONIC=1", sys.executable)
+        # `time.sleep` fails under libfaketime, in the daemon's child processes too.
+        self._write("sitecustomize.py", ["import threading, time", "time.sleep = threading.Event().wait"])
+        python = ("env", "FAKETIME_DONT_FAKE_MONOTONIC=1", f"PYTHONPATH={self.folder}", sys.executable)
         coralq = (*python, "-m", "coralq_deploy.fast_timers", self.speed)
         self.start(*coralq, "serve", "--config", self.folder / "daemon.toml", log="coralq.log")
         wait_for((self.folder / "hook.sock").exists, "CoralQ's daemon", _TIMEOUT_S)

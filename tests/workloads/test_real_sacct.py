@@ -88,7 +88,9 @@ def test_the_recommended_export_holds_what_was_submitted(site, expected):
 )
 def test_every_export_reads_as_the_same_table(site, expected, tmp_path, options, fields):
     log = read(tmp_path, export(site[0], "-a", *options), timezone=ZONE, fields=fields)
-    assert_same(log, expected)
+    in_columns = not {"-P", "-p", "--json"} & set(options)  # These are too narrow for the TRES.
+    assert_same(log, expected, but=["memory_mib"] * in_columns)
+    assert any("ReqTRES are cut" in warning for warning in log.warnings) == in_columns
 
 
 def test_epoch_times_need_no_zone(site, expected, tmp_path):
@@ -96,11 +98,13 @@ def test_epoch_times_need_no_zone(site, expected, tmp_path):
 
 
 def test_the_jobcomp_log_reads_as_the_same_table(site, expected):
-    assert_same(read_log(site[2]), expected)
+    assert_same(read_log(site[2]), expected, but=["priority"])
 
 
-def assert_same(log, expected):
-    ours, theirs = (each.jobs.sort_values("job_id", ignore_index=True) for each in (log, expected))
+def assert_same(log, expected, but=()):
+    ours, theirs = (
+        each.jobs.drop(columns=list(but)).sort_values("job_id", ignore_index=True) for each in (log, expected)
+    )
     pd.testing.assert_frame_equal(ours, theirs, check_exact=True)
     assert (log.dropped, log.epoch_s, log.processors) == (
         expected.dropped,

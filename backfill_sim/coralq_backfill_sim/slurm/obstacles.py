@@ -128,7 +128,8 @@ class Obstacles:
     def _fits_(self, need: _Need, bookings: tuple[int, ...], idle: bool) -> bool:
         usable = self._usable(need, bookings)
         cpus, memory, gpus = (self._all if idle else self._free)[:, usable]
-        cpus = cpus * ((gpus >= need.gpus) & ((cpus == self._all[0, usable]) | (not need.whole)))
+        suits = (gpus >= need.gpus) & ((cpus == self._all[0, usable]) | (not need.whole))
+        cpus, memory = cpus[suits], memory[suits]
         if not need.spread:
             return bool(np.count_nonzero((cpus >= need.cpus) & (memory >= need.memory)) >= need.nodes)
         offers = np.minimum(cpus, memory // need.memory) if need.memory else cpus

@@ -52,7 +52,7 @@ def fixed_width_cells(text: Text, layout: Layout, log: ParsedLog) -> Iterator[Ce
         for column in schema.roles.get("request_s", []) + ([] if exact else schema.roles["runtime_s"]):
             texts = cells.columns[column.at]
             cells.columns[column.at] = pc.replace_substring_regex(texts, r"^(\d+-\d\d:\d\d):?\+$", r"\1:00")
-        for role in ("user", "account", "queue", "request_s", "processors"):
+        for role in ("user", "account", "queue", "request_s", "processors", "gpus"):
             for column in schema.roles.get(role, [])[:1]:
                 if pc.any(pc.ends_with(cells.columns[column.at], "+")).as_py():
                     log.warn(f"values of {column.header} are cut. Export with `sacct -P`.")
