@@ -32,7 +32,7 @@ model: dev  ## Rebuild the shipped runtime model from the eight benchmark logs.
 	$(BIN)/python benchmarks/trained_models.py
 
 figures: export CORALQ_DATA := $(CORALQ_DATA)
-figures: dev  ## Measure every table and picture of the docs anew. Needs what CI installs, and about two hours.
+figures: dev  ## Measure every table and picture of the docs anew. Needs what CI installs, and about four hours.
 	$(INSTALL) '.[benchmark]'
 	$(BIN)/python benchmarks/figures.py $(ONLY)
 

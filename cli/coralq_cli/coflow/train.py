@@ -58,6 +58,12 @@ def train(
         ),
     ] = None,
     resume: Annotated[bool, typer.Option("--resume", help="Go on from the checkpoint in DIR.")] = False,
+    family: Annotated[
+        bool,
+        typer.Option(
+            "--family", help="Learn mostly from made-up traffic of every kind, and from TRACE now and then."
+        ),
+    ] = False,
     perturb: options.Perturb = True,
     fabric_model: options.FabricModel = "physical",
     link_mbit: options.LinkMbit = options.PAPER_LINK_MBIT,
@@ -88,7 +94,7 @@ def train(
             raise CoralQError("--generations is for --policy learned. For mdrl, give --steps.")
         prepare_training("gymnasium", "stable_baselines3", "onnx", "onnxscript")
     fabric = options.make_fabric(fabric_model, link_mbit, step, slack)
-    curriculum = Curriculum([read_trace(path, warn) for path in trace_files or []], perturb)
+    curriculum = Curriculum([read_trace(path, warn) for path in trace_files or []], perturb, also_generated=family)
     if policy == "learned":
         prepare_folder(out, policy, resume)
         _train_learned(out, curriculum, fabric, generations, seed, as_json)
@@ -96,9 +102,9 @@ def train(
 
     flags = {"algorithm": algorithm, "reward": reward, "steps": steps, "seed": seed}
     given = {name: value for name, value in flags.items() if value is not None}
-    preset = preset or ("unvaried" if curriculum.is_fixed else "default")
+    preset = preset or ("adaptive" if family else "unvaried" if curriculum.is_fixed else "default")
     settings = make_settings(preset, {**given, **pairs(setting, "--set")})
-    if settings.adaptive:
+    if settings.adaptive or family:
         curriculum = replace(curriculum, generator=long_family_trace)
     vector = parse_vector(thresholds, "--thresholds")
     static_bytes = None if vector is None else given_thresholds(vector, fabric)

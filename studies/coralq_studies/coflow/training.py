@@ -71,7 +71,7 @@ def searched_thresholds(
         )
         write_document(path, tuned)
     tuned = load_tuned(path)
-    if tuned.trained_on != curriculum.fingerprints():
+    if not curriculum.is_mixed and tuned.trained_on != curriculum.fingerprints():
         raise CoralQError(
             f"{path}: that run differs in traces. Repeat its command, or train into a new folder."
         )
