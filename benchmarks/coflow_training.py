@@ -14,7 +14,7 @@ from coralq_emulation.mdrl.settings import PRESETS
 from coralq_emulation.shipped import SHIPPED
 from coralq_studies import compare_coflow_policies
 
-ADAPTIVE = ("--preset=adaptive", "--slack=0.1")
+ADAPTIVE = ("--family", "--no-perturb", "--slack=0.1")
 LIGHT_TAIL_SEED = 5
 # From section 4.3 of the M-DRL paper, in which M-DRL gains 1.26 over Aalo and 0.83 over SEBF.
 PAPER = {"mdrl": "1.26", "sebf": "1.52"}
@@ -24,7 +24,7 @@ def cost(folder: Path, flags: list[str]) -> None:
     """`seeds` can use this run of `mdrl` again."""
     rows = []
     for name, setting in (
-        ("mdrl", [*ADAPTIVE, "--seed=1", "--out", folder / "1", *flags]),
+        ("mdrl", [facebook_path(), *ADAPTIVE, "--seed=1", "--out", folder / "1", *flags]),
         ("learned", ["--policy=learned", "--out", folder / "learned"]),
     ):
         before = os.times()
@@ -39,7 +39,7 @@ def other_seeds(folder: Path, flags: list[str]) -> None:
     policies = [Policy("0, as shipped", load_actor())]
     for seed in ("1", "2"):
         if not (folder / seed / "card.json").exists():
-            coflow("train", *ADAPTIVE, "--seed", seed, "--out", folder / seed, *flags)
+            coflow("train", facebook_path(), *ADAPTIVE, "--seed", seed, "--out", folder / seed, *flags)
         policies.append(Policy(seed, load_actor(folder / seed)))
     # An actor that has taken one step has not begun to learn, so its action is 0.
     untrained = ("--steps=1", "--set=validation_traces=1", "--out", folder / "untrained")

@@ -202,7 +202,8 @@ def test_train_writes_a_learned_priority_that_simulate_and_the_daemon_take(trace
     assert own["policy"] == "learned" and own["trained_on_trace"]
     assert aalo["mean_cct_s"] / own["mean_cct_s"] == pytest.approx(trained["speedup_over_aalo"])
     served = CoflowService(tmp_path).GetCoflowPolicy(None, None)
-    assert list(served.order_trained_on) == [read_trace(trace).fingerprint()] and not served.trained_on
+    assert list(served.order_trained_on) == [read_trace(trace).fingerprint()]
+    assert read_trace(trace).fingerprint() not in served.trained_on
     with pytest.raises(CoralQError, match="Choose a new folder"):
         coflow("train", *flags)
 

@@ -11,6 +11,7 @@ from coralq_emulation import (
     FixedThresholds,
     Policy,
     Trace,
+    family_trace,
     load_actor,
     simulate,
     traffic_trace,
@@ -154,3 +155,10 @@ def test_the_paper_preset_has_the_paper_s_settings():
 def test_bad_settings_are_refused(preset, changes, message):
     with pytest.raises(CoralQError, match=message):
         make_settings(preset, changes)
+
+
+def test_a_trace_that_joins_generated_traffic_is_trained_on_now_and_then_and_never_validates():
+    curriculum = Curriculum([TOY], perturb=False, generator=family_trace, also_generated=True)
+    assert sum(curriculum.training_trace(0, number) is TOY for number in range(24)) == 2
+    assert not any(trace is TOY for trace in curriculum.validation_traces(3))
+    assert curriculum.is_mixed and curriculum.fingerprints() == (TOY.fingerprint(),)
