@@ -12,15 +12,17 @@ from pydantic import JsonValue
 from coralq_common.cards import Document, read_bytes, read_document
 from coralq_common.errors import CoralQError
 from coralq_emulation.mdrl.encoding import STATE_SIZE, ActionScale, encode_state
-from coralq_emulation.mdrl.summary import LEAST_HISTORY, SHAPE_SIZE, SUMMARY_SIZE, Summary, first_thresholds
+from coralq_emulation.mdrl.summary import SHAPE_SIZE, SUMMARY_SIZE, Summary
 from coralq_emulation.shipped import SHIPPED
 from coralq_emulation.snapshot import Snapshot
-from coralq_emulation.thresholds import THRESHOLDS
+from coralq_emulation.thresholds import THRESHOLDS, aalo_thresholds
 
 NETWORK_FILE = "actor.onnx"
 CARD_FILE = "card.json"
 INPUT_NAME = "state"
 
+# The first coflows to finish are the small ones, and thresholds laid over those make large ones take turns.
+_TRUSTED_HISTORY = 32
 _CURE = "Give a folder that `coralq coflow train` wrote, or copy it again."
 
 
@@ -55,8 +57,8 @@ class Actor:
     def thresholds(self, snapshot: Snapshot, /) -> Sequence[float]:
         if self.card.action:
             return self.card.action.thresholds(self._act(encode_state(snapshot)), snapshot.step_bytes)
-        if len(snapshot.history) < LEAST_HISTORY:
-            return first_thresholds(snapshot)
+        if len(snapshot.history) < _TRUSTED_HISTORY:
+            return aalo_thresholds(snapshot.step_bytes)
         summary = Summary(snapshot)
         return summary.thresholds(self._act(summary.state()))
 

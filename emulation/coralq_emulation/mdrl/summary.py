@@ -18,7 +18,7 @@ SUMMARY_SIZE = 22
 SHAPE_SIZE = 4
 LEAST_HISTORY = 4
 
-# Until there is a history: 100 MB × 4 ** i on the paper's fabric.
+# In training, until there is a history: 100 MB × 4 ** i on the paper's fabric.
 _FIRST_LADDER = 0.08 * 4.0 ** np.arange(THRESHOLDS)
 
 # All in natural logarithms of sizes.
