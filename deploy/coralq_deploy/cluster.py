@@ -299,6 +299,7 @@ class Cluster:
             "--innodb-flush-log-at-trx-commit=0",
             "--innodb-flush-method=nosync",
             "--debug-no-sync",
+            f"--tmpdir={self.folder}",  # A server that starts deletes the temporary tables that it finds.
         ]
         self.run("mariadb-install-db", *options, "--skip-test-db")
         database = f"--socket={self.folder}/database/socket"

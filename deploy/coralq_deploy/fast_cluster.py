@@ -272,6 +272,7 @@ class FastCluster:
         options = [
             *("--no-defaults", f"--datadir={self.folder}/database", "--innodb-log-file-size=8M"),
             *("--innodb-flush-log-at-trx-commit=0", "--innodb-flush-method=nosync", "--debug-no-sync"),
+            f"--tmpdir={self.folder}",  # A server that starts deletes the temporary tables that it finds.
         ]
         socket = f"--socket={self.folder}/database/socket"
         self.run("mariadb-install-db", *options, "--skip-test-db", fast=False)

@@ -23,7 +23,7 @@ from coralq_proto.v1 import coflow_pb2, coflow_pb2_grpc
 
 COFLOW = ActiveCoflow(id=1, width=400, sent_bytes=3e11, duration_s=40)
 SNAPSHOT = Snapshot([COFLOW], ports=150)
-HISTORY = [FinishedCoflow(n, 2**n, 10.0**n, 1) for n in (0, 5, 9, 30)]
+HISTORY = [FinishedCoflow(i, 2**n, 10.0**n, 1) for i, n in enumerate((0, 5, 9, 30) * 10)]
 
 
 @pytest.fixture(scope="module")

@@ -94,7 +94,9 @@ def train(
             raise CoralQError("--generations is for --policy learned. For mdrl, give --steps.")
         prepare_training("gymnasium", "stable_baselines3", "onnx", "onnxscript")
     fabric = options.make_fabric(fabric_model, link_mbit, step, slack)
-    curriculum = Curriculum([read_trace(path, warn) for path in trace_files or []], perturb, also_generated=family)
+    curriculum = Curriculum(
+        [read_trace(path, warn) for path in trace_files or []], perturb, also_generated=family
+    )
     if policy == "learned":
         prepare_folder(out, policy, resume)
         _train_learned(out, curriculum, fabric, generations, seed, as_json)
