@@ -99,7 +99,7 @@ def test_extreme_values_still_get_finite_thresholds(address):
         ({"coflows": [replace(COFLOW, duration_s=float("inf"))]}, "duration_s"),
         ({"coflows": [replace(COFLOW, finished_flows=400)]}, "finished_flows"),
         ({"coflows": [replace(COFLOW, finished_bytes=-1)]}, "finished_bytes"),
-        ({"history": [*HISTORY, FinishedCoflow(1, 1, 0, 1)]}, r"history\[4\]"),
+        ({"history": [*HISTORY, FinishedCoflow(1, 1, 0, 1)]}, r"history\[40\]"),
     ],
 )
 def test_a_bad_field_is_an_invalid_argument_and_the_service_lives_on(address, changes, message):

@@ -127,7 +127,7 @@ def test_the_shipped_actor_beats_aalo_at_any_scale(scale):
 
 def test_an_adaptive_actor_of_format_version_2_opens():
     actor = load_actor(VERSION_1.parent / "version-2")
-    history = [FinishedCoflow(n, 4, 10.0**n, 1) for n in range(3, 9)]
+    history = [FinishedCoflow(n, 4, 10.0**n, 1) for n in range(3, 9)] * 6
     thresholds = actor.thresholds(Snapshot([ActiveCoflow(1, 4, 1e9, 12)], ports=4, history=history))
     assert actor.at_arrivals and len(thresholds) == 9 and (np.diff(thresholds) > 0).all()
     assert not load_actor(VERSION_1).at_arrivals
