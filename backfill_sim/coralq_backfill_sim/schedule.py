@@ -60,21 +60,21 @@ class Schedule:
 
     @property
     def bounded_slowdown(self) -> NDArray[np.float64]:
-        runtime = self.runtime_s
-        return np.maximum(1, (self.wait_s + runtime) / np.maximum(runtime, _SLOWDOWN_BOUND_S))
+        return _bounded_slowdown(self.wait_s, self.runtime_s)
 
     def metrics(self, wide_of: int | None = None) -> Metrics:
         """`wide_of` is another machine's size, to call the same jobs wide as there."""
         jobs, machine = self.workload.jobs, self.workload.processors or 0
-        wait, runtime, size = self.wait_s, self.runtime_s, jobs["processors"].to_numpy()
+        submit, size = jobs["submit_s"].to_numpy(), jobs["processors"].to_numpy()
+        wait, runtime = self.start_s - submit, self.runtime_s
         wide = size >= _WIDE_SHARE * (wide_of or machine)
-        span = self.end_s.max() - jobs["submit_s"].min()
+        span = (self.start_s + runtime).max() - submit.min()
         return Metrics(
             jobs=len(jobs),
             mean_wait_s=float(wait.mean()),
             max_wait_s=float(wait.max()),
             wide_mean_wait_s=float(wait[wide].mean()) if wide.any() else None,
-            mean_bounded_slowdown=float(self.bounded_slowdown.mean()),
+            mean_bounded_slowdown=float(_bounded_slowdown(wait, runtime).mean()),
             utilisation=float((runtime * size).sum() / (machine * span)),
             mae_s=float(np.abs(self.estimate_s - runtime).mean()),
             underestimated_share=float((self.estimate_s < runtime).mean()),
@@ -120,6 +120,10 @@ class Schedule:
             "allocated_resources": allocated,
         }
         write_csv(pd.DataFrame(table), path)
+
+
+def _bounded_slowdown(wait_s: NDArray[np.float64], runtime_s: NDArray[np.float64]) -> NDArray[np.float64]:
+    return np.maximum(1, (wait_s + runtime_s) / np.maximum(runtime_s, _SLOWDOWN_BOUND_S))
 
 
 def light_users(workload: Workload) -> tuple[NDArray[np.intp], NDArray[np.bool_]]:

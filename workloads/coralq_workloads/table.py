@@ -135,7 +135,8 @@ class Workload:
     @property
     def clipped_runtime_s(self) -> NDArray[np.float64]:
         """Runtimes cut at the request, as replay and scoring use them."""
-        return np.asarray(np.minimum(self.jobs["runtime_s"], self.jobs["request_s"]), float)
+        runtime_s, request_s = (self.jobs[name].to_numpy(float) for name in ("runtime_s", "request_s"))
+        return np.asarray(np.minimum(runtime_s, request_s))
 
     @property
     def unit(self) -> str:
