@@ -52,7 +52,12 @@ def record(folder: Path, seed: int, on: bool) -> Path:
     return scratch.rename(kept)
 
 
-def as_recorded(log: Workload) -> Metrics:
+def as_recorded(log: Workload, other: Workload) -> Metrics:
+    """Of the jobs that `other` has too. Accounting can lose a job's start under the fast clock."""
+    shared = log.jobs[log.jobs["job_id"].isin(other.jobs["job_id"])].reset_index(drop=True)
+    if len(shared) < 0.99 * len(log):
+        sys.exit(f"{log.name} and {other.name} share too few finished jobs to compare.")
+    log = replace(log, jobs=shared)
     start_s = (log.jobs["submit_s"] + log.jobs["wait_s"]).to_numpy()
     return Schedule(log, start_s, log.clipped_runtime_s).metrics()
 
@@ -60,15 +65,12 @@ def as_recorded(log: Workload) -> Metrics:
 def ratios(off: Path, on: Path) -> dict[str, list[Range]]:
     """For each figure, with CoralQ ÷ without: measured, forecast, and by `benefit`."""
     log_off, log_on = (read_log(each / JOBS, timezone="UTC") for each in (off, on))
-    if len(log_off) != len(log_on):
-        sys.exit(
-            f"{off} has {len(log_off)} finished jobs and {on} has {len(log_on)}, so they do not compare."
-        )
+    print(f"Finished jobs: {len(log_off)} in {off.name}, {len(log_on)} in {on.name}.", file=sys.stderr)
     forecast = compare(log_off, [PRIORITY], site=off, repeats=REPEATS, control=False)
     afterwards = benefit_of(log_on, on, store=on / STORE, repeats=REPEATS)
     for run, fit in ((off, forecast.fidelity), (on, afterwards.fidelity)):
         print(f"{run.name}: {fit.verdict}, {fit.mean_wait_ratio:.2f}, {fit.log_error:.2f}", file=sys.stderr)
-    before, after = as_recorded(log_off), as_recorded(log_on)
+    before, after = as_recorded(log_off, log_on), as_recorded(log_on, log_off)
     return {
         figure: [
             ratio or sys.exit(f"{off} has no {figure}.")
