@@ -6,6 +6,7 @@ python benchmarks/hook_sbatch.py
 import json
 import os
 import sys
+import time
 
 import numpy as np
 
@@ -30,8 +31,8 @@ end
 _TIMER = """
 import json, subprocess, sys, time
 times = {"plain": [], "hooked": []}
-for _ in range(int(sys.argv[1])):
-    for name in times:
+for pair in range(int(sys.argv[1])):
+    for name in sorted(times, reverse=pair % 2):  # The second waits while Slurm saves the first.
         began = time.perf_counter()
         subprocess.run(["sbatch", "--quiet", "--hold", "-t60", "-J", name, "--wrap", "true"], check=True)
         times[name].append((time.perf_counter() - began) * 1000)
@@ -41,6 +42,7 @@ print(json.dumps(times))
 
 
 def hook_by_name(slurm: Cluster) -> None:
+    time.sleep(1)  # Slurm loads the script again only if its time, in whole seconds, is later.
     with (slurm.folder / "job_submit.lua").open("a") as script:
         script.write(_SWITCH.format(folder=slurm.folder))
     slurm.reconfigure()
@@ -49,9 +51,10 @@ def hook_by_name(slurm: Cluster) -> None:
 def time_pairs(slurm: Cluster, pairs: int, pause_s: float = 0) -> dict[str, list[float]]:
     """The milliseconds of each sbatch, with the hook and without."""
     times = slurm.run(sys.executable, "-c", _TIMER, pairs, pause_s, timeout_s=600).stdout
-    advised = slurm.run("squeue", "--name=hooked", "--Format=admin_comment:").stdout.count("factor=")
-    if advised != pairs:
-        sys.exit(f"Only {advised} of the {pairs} hooked jobs got a site factor.")
+    for name, expected in (("hooked", pairs), ("plain", 0)):
+        advised = slurm.run("squeue", f"--name={name}", "--Format=admin_comment:").stdout.count("factor=")
+        if advised != expected:
+            sys.exit(f"{advised} of the {pairs} {name} jobs got a site factor, and {expected} should have.")
     return dict(json.loads(times))
 
 

@@ -70,11 +70,26 @@ def new_delimiter() -> str:
 
 def split_columns(text: str, delimiter: str, names: Sequence[str]) -> dict[str, list[str]]:
     """Read rows in which every value is followed by `delimiter`. The first column must not be free text."""
-    values = text.split(delimiter)
-    if values.pop().strip() or len(values) % len(names):
-        raise RPCError(msg=f"Slurm's output does not have the {len(names)} columns that were asked for.")
-    columns = {name: values[place :: len(names)] for place, name in enumerate(names)}
-    return columns | {names[0]: [value.strip() for value in columns[names[0]]]}
+    [columns] = column_batches(text, delimiter, names, len(text))
+    return columns
+
+
+def column_batches(
+    text: str, delimiter: str, names: Sequence[str], characters: int
+) -> Iterator[dict[str, list[str]]]:
+    """`split_columns`, for the whole rows of about `characters` at a time."""
+    start, values = 0, list[str]()
+    while True:
+        cut = text.find(delimiter, start + characters)
+        values += text[start : None if cut < 0 else cut].split(delimiter)
+        if cut < 0 and (values.pop().strip() or len(values) % len(names)):
+            raise RPCError(msg=f"Slurm's output does not have the {len(names)} columns that were asked for.")
+        whole = len(values) - len(values) % len(names)
+        columns = {name: values[place : whole : len(names)] for place, name in enumerate(names)}
+        yield columns | {names[0]: [value.strip() for value in columns[names[0]]]}
+        if cut < 0:
+            return
+        start, values = cut + len(delimiter), values[whole:]
 
 
 def rows_of(columns: Mapping[str, Iterable[T]]) -> Iterator[dict[str, T]]:

@@ -3,10 +3,11 @@
 from dataclasses import dataclass
 
 from coralq_slurm import Job, job_formats, values
-from coralq_slurm.commands import new_delimiter, run, split_columns
+from coralq_slurm.commands import column_batches, new_delimiter, run
 
 _OWN_COLUMNS = ("Feature", "Prefer", "tres-per-job", "tres-per-node", "AccrueTime", "Dependency")
 _COLUMNS = [*dict.fromkeys([*job_formats.COLUMNS, *_OWN_COLUMNS])]
+_BATCH_CHARACTERS = 500_000  # Splitting it all at once would hold Python's lock longer than a hook waits.
 
 
 @dataclass(repr=False)
@@ -25,7 +26,11 @@ def load_jobs(*filters: str) -> list[QueuedJob]:
     delimiter = new_delimiter()
     layout = ",".join(f"{column}:{delimiter}" for column in _COLUMNS)
     output = run("squeue", "--all", "--states=all", "--noheader", f"--Format={layout}", *filters)
-    table = split_columns(output, delimiter, _COLUMNS)
+    tables = column_batches(output, delimiter, _COLUMNS, _BATCH_CHARACTERS)
+    return [job for table in tables for job in _jobs_of(table)]
+
+
+def _jobs_of(table: dict[str, list[str]]) -> list[QueuedJob]:
     jobs = [QueuedJob(**fields) for fields in job_formats.from_columns(table)]
     for row, job in enumerate(jobs):
         job.constraints = values.words(table["Feature"][row])
