@@ -222,7 +222,7 @@ def test_a_priced_factor_follows_siblings_edits_and_the_weights(site, coralq):
         daemon.teach("lp", 3500, name="wrap")
         block(slurm)
         job = slurm.submit("-t60", user="lp")
-        first = factor_once(lambda factor: 10_000 < factor < 60_000)
+        first = factor_once(lambda factor: 120_000 < factor < 180_000)  # Small, but not short.
         daemon.teach("lp", 2, count=200, name="wrap")
         revised = factor_once(lambda factor: factor > first + 10_000)
         slurm.run("scontrol", "update", f"JobId={job}", "NumCPUs=8")
