@@ -12,13 +12,13 @@ import shlex
 import shutil
 import socket
 import subprocess
-import tempfile
 import time
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
-from typing import Self, TypeVar
+from typing import TypeVar
 
 from coralq_deploy.install import write_files
+from coralq_deploy.private_host import SYSTEM_PATH, PrivateHost
 
 VERSIONS = ("22.05", "24.11")
 CHROOT = Path(os.environ.get("CORALQ_SLURM_CHROOT", "/var/cache/coralq-tests/slurm-24.11"))
@@ -27,7 +27,6 @@ _CLIENTS = (
     *("sacct", "sacctmgr", "sbatch", "scancel", "scontrol", "sdiag"),
     *("sinfo", "sprio", "squeue", "srun", "sshare"),
 )
-_SYSTEM_PATH = "/usr/sbin:/usr/bin:/sbin:/bin"
 
 # $1 is the new root, if any. Without a second address on `lo`, name look-ups
 # fail and the daemons exit. Bash, unlike sh, reaps the orphans that it inherits while it waits in `read`.
@@ -55,7 +54,7 @@ def why_unavailable(version: str = "22.05") -> str | None:
         programs += ["slurmctld", "slurmd", "slurmdbd", "sbatch", "munged", "mariadbd"]
     elif not (CHROOT / ".complete").exists():
         return f"Slurm {version} is not in {CHROOT}; run .ci/setup/slurm.sh"
-    if missing := [name for name in programs if not shutil.which(name, path=_SYSTEM_PATH)]:
+    if missing := [name for name in programs if not shutil.which(name, path=SYSTEM_PATH)]:
         return f"{', '.join(missing)} not found; run .ci/setup/slurm.sh"
     probe = subprocess.run(["unshare", "--net", "--mount", "--pid", "--fork", "true"], capture_output=True)
     return "this machine does not allow new namespaces" if probe.returncode else None
@@ -71,7 +70,7 @@ def wait_for(condition: Callable[[], T], what: str, timeout_s: float = 60) -> T:
     return result
 
 
-class Cluster:
+class Cluster(PrivateHost):
     """Use as a context manager. "22.05" is the host's Slurm, and "24.11" the one in the chroot.
 
     `settings` replace or extend slurm.conf. Each of `partitions` maps a name to its options, and gets a node
@@ -92,36 +91,15 @@ class Cluster:
     ) -> None:
         self.version = version
         self.accounting = accounting and version == "22.05"
-        # In /tmp, which the chroot shares, and which keeps the paths of sockets short.
-        self.folder = Path(tempfile.mkdtemp(prefix="coralq-slurm-", dir="/tmp"))
-        self.work = self.folder / "work"
+        super().__init__("coralq-slurm-")
         self.environment = {
             **os.environ,
-            "PATH": f"{self.folder}/bin:{os.environ.get('PATH', '')}:{_SYSTEM_PATH}",
+            "PATH": f"{self.folder}/bin:{os.environ.get('PATH', '')}:{SYSTEM_PATH}",
             "SLURM_CONF": f"{self.folder}/slurm.conf",
         }
         self._settings = dict(settings or {})
         self._partitions = dict(partitions or {"main": "MaxTime=1-0"})
         self._cpus, self._hooks = cpus, hooks
-        self._namespaces: subprocess.Popen[str] | None = None
-        self._enter: list[str] = []
-
-    def __enter__(self) -> Self:
-        try:
-            self._write_files()
-            self._make_namespaces()
-            self._start_daemons()
-        except BaseException as error:
-            for log in self.folder.glob("*.log"):
-                error.add_note(f"{log.name}: {log.read_text(errors='replace')[-1500:]}")
-            self.__exit__()
-            raise
-        return self
-
-    def __exit__(self, *_: object) -> None:
-        if self._namespaces:
-            self._namespaces.communicate()
-        shutil.rmtree(self.folder, ignore_errors=True)
 
     @property
     def enter_network(self) -> list[str]:
@@ -135,7 +113,7 @@ class Cluster:
         become = ["setpriv", f"--reuid={user}", "--regid=nogroup", "--clear-groups"] if user else []
         done = subprocess.run(
             [*self._enter, *become, "env", f"--chdir={self.work}", *map(str, command)],
-            env={"PATH": _SYSTEM_PATH, "SLURM_CONF": self.environment["SLURM_CONF"]},
+            env={"PATH": SYSTEM_PATH, "SLURM_CONF": self.environment["SLURM_CONF"]},
             stdin=subprocess.DEVNULL,
             capture_output=True,
             text=True,
@@ -165,12 +143,12 @@ class Cluster:
         self.run("scontrol", "reconfigure")
         wait_for(lambda: self.run("scontrol", "ping", check=False).returncode == 0, "slurmctld")
 
+    def _start(self) -> None:
+        self._write_files()
+        self._make_namespaces()
+        self._start_daemons()
+
     def _write_files(self) -> None:
-        self.folder.chmod(0o755)
-        for name in ("bin", "state", "spool", "work"):
-            (self.folder / name).mkdir()
-        (self.folder / "database").mkdir(mode=0o700)  # It holds the socket of a server that asks no password.
-        self.work.chmod(0o1777)
         for place in (
             self.folder,
             self.folder / "state",
@@ -252,19 +230,8 @@ class Cluster:
 
     def _make_namespaces(self) -> None:
         root = "" if self.version == "22.05" else str(CHROOT)
-        unshare = ["unshare", "--net", "--mount", "--pid", "--fork", "--kill-child", "--mount-proc"]
-        self._namespaces = first = subprocess.Popen(
-            [*unshare, "bash", "-c", _FIRST_PROCESS, "bash", root],
-            env={"PATH": _SYSTEM_PATH},
-            stdin=subprocess.PIPE,
-            stdout=subprocess.PIPE,
-            text=True,
-            start_new_session=True,  # Ctrl-C in a shell on the cluster must not end the cluster.
-        )
-        if first.stdout is None or first.stdout.readline() != "ready\n":
-            raise RuntimeError("the cluster's namespaces could not be made")
-        pid = Path(f"/proc/{first.pid}/task/{first.pid}/children").read_text().strip()
-        self._enter = ["nsenter", f"--target={pid}", "--net", "--mount", "--pid", "--root"]
+        self._unshare(["--net", "--mount", "--pid"], _FIRST_PROCESS, root)
+        self._enter.append("--root")
         for name in _CLIENTS:
             # The host's clients need only the network, and so keep the caller's working directory.
             enter = [*self._enter, "env", f"--chdir={self.work}"] if root else self.enter_network
@@ -292,23 +259,10 @@ class Cluster:
         wait_for(lambda: set(self.run(*states, check=False).stdout.split()) == {"idle"}, "the nodes")
 
     def _start_accounting(self) -> None:
-        options = [
-            "--no-defaults",
-            f"--datadir={self.folder}/database",
-            "--innodb-log-file-size=8M",
-            "--innodb-flush-log-at-trx-commit=0",
-            "--innodb-flush-method=nosync",
-            "--debug-no-sync",
-            f"--tmpdir={self.folder}",  # A server that starts deletes the temporary tables that it finds.
-        ]
-        self.run("mariadb-install-db", *options, "--skip-test-db")
-        database = f"--socket={self.folder}/database/socket"
-        server = [
-            *("mariadbd", *options, database, "--user=root", "--skip-grant-tables"),
-            *("--bind-address=127.0.0.1", f"--log-error={self.folder}/database.log"),
-        ]
+        install, server, ping = self._database_commands()
+        self.run(*install)
         self._in_background(server)
-        self._wait_for_success(["mariadb-admin", "--no-defaults", database, "ping"])
+        self._wait_for_success(ping)
         self.run("slurmdbd")
         self._wait_for_success(["sacctmgr", "list", "cluster"])
 

@@ -10,17 +10,15 @@ import shlex
 import shutil
 import subprocess
 import sys
-import tempfile
 import time
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Self
 
 from coralq_deploy import cluster
 from coralq_deploy.cluster import wait_for
 from coralq_deploy.install import write_files
+from coralq_deploy.private_host import SYSTEM_PATH, PrivateHost
 
-_SYSTEM_PATH = "/usr/sbin:/usr/bin:/sbin:/bin"
 _CLIENTS = ("sacct", "sacctmgr", "sbatch", "scancel", "scontrol", "sinfo", "sprio", "squeue", "sshare")
 _FIRST_UID = 2000
 _TIMEOUT_S = 300  # On the real clock.
@@ -34,7 +32,7 @@ ip address add 127.0.0.2/8 dev lo
 mount -t tmpfs none /dev/shm
 mount --bind "$1/passwd" /etc/passwd
 mount --bind "$1/hosts" /etc/hosts
-faketime -m -f "$2" bash -c 'printenv LD_PRELOAD FAKETIME_SHARED; read -r _'
+faketime -m -f "$2" bash -c 'printenv LD_PRELOAD FAKETIME_SHARED; echo ready; read -r _'
 exit
 """
 
@@ -70,12 +68,12 @@ _SETTINGS = {
 
 def why_unavailable() -> str | None:
     """Say what this machine lacks to run the cluster, or return None."""
-    if not shutil.which("faketime", path=_SYSTEM_PATH):
+    if not shutil.which("faketime", path=SYSTEM_PATH):
         return "faketime not found; run .ci/setup/slurm.sh"
     return cluster.why_unavailable()
 
 
-class FastCluster:
+class FastCluster(PrivateHost):
     """The host's Slurm, with accounting. Use as a context manager.
 
     `nodes` and `partitions` map a name to its options in slurm.conf, and `settings` replace or extend the
@@ -97,34 +95,12 @@ class FastCluster:
         hooks: bool = False,
     ) -> None:
         self.speed = speed
-        self.folder = Path(tempfile.mkdtemp(prefix="coralq-fast-", dir="/tmp"))
-        self.work = self.folder / "work"
+        super().__init__("coralq-fast-")
         self.environment = {**os.environ, "PATH": f"{self.folder}/bin:{os.environ.get('PATH', '')}"}
         self._nodes, self._partitions, self._users = dict(nodes), dict(partitions), dict(users)
         self._accounting, self._settings, self._hooks = list(accounting), dict(settings or {}), hooks
         self._clock = {"FAKETIME": f"@{origin} x{speed:g}", "FAKETIME_DONT_RESET": "1"}
         self._clock_at_zero_s = 0.0  # What the fast clock read when time.monotonic() was zero.
-        self._namespaces: subprocess.Popen[str] | None = None
-        self._enter: list[str] = []
-
-    def __enter__(self) -> Self:
-        try:
-            self._write_files()
-            self._make_namespaces()
-            self._start_database()
-            self._start_slurm()
-        except BaseException as error:
-            for log in ("slurmctld.log", "slurmdbd.log", "database.log"):
-                if (self.folder / log).exists():
-                    error.add_note(f"{log}: {(self.folder / log).read_text(errors='replace')[-1500:]}")
-            self.__exit__()
-            raise
-        return self
-
-    def __exit__(self, *_: object) -> None:
-        if self._namespaces:
-            self._namespaces.communicate()
-        shutil.rmtree(self.folder, ignore_errors=True)
 
     def now(self) -> float:
         """The cluster's Unix time. Its time zone is UTC."""
@@ -139,7 +115,7 @@ class FastCluster:
         """Run a command inside the cluster, in `work`, as root or as one of its users."""
         done = subprocess.run(
             self._inside(command, user, fast),
-            env={"PATH": _SYSTEM_PATH},
+            env={"PATH": SYSTEM_PATH},
             stdin=subprocess.DEVNULL,
             capture_output=True,
             text=True,
@@ -193,12 +169,13 @@ class FastCluster:
             *map(str, command),
         ]
 
+    def _start(self) -> None:
+        self._write_files()
+        self._make_namespaces()
+        self._start_database()
+        self._start_slurm()
+
     def _write_files(self) -> None:
-        self.folder.chmod(0o755)
-        for name in ("bin", "state", "spool", "work"):
-            (self.folder / name).mkdir()
-        (self.folder / "database").mkdir(mode=0o700)  # It holds the socket of a server that asks no password.
-        self.work.chmod(0o1777)
         users = [f"{name}:x:{uid}:100::/:/bin/sh" for uid, name in enumerate(self._users, _FIRST_UID)]
         self._write("passwd", [*Path("/etc/passwd").read_text().splitlines(), *users])
         self._write("hosts", ["127.0.0.1 localhost head"])
@@ -245,21 +222,9 @@ class FastCluster:
 
     def _make_namespaces(self) -> None:
         kinds = ["--net", "--mount", "--pid", "--uts"]
-        unshare = ["unshare", *kinds, "--fork", "--kill-child", "--mount-proc"]
-        self._namespaces = first = subprocess.Popen(
-            [*unshare, "bash", "-c", _FIRST_PROCESS, "bash", self.folder, self._clock["FAKETIME"]],
-            env={"PATH": _SYSTEM_PATH, "TZ": "UTC", "FAKETIME_DONT_RESET": "1"},
-            stdin=subprocess.PIPE,
-            stdout=subprocess.PIPE,
-            text=True,
-            start_new_session=True,
-        )
-        for variable in ("LD_PRELOAD", "FAKETIME_SHARED"):
-            if first.stdout is None or not (value := first.stdout.readline().strip()):
-                raise RuntimeError("the cluster's namespaces could not be made")
-            self._clock[variable] = value
-        pid = Path(f"/proc/{first.pid}/task/{first.pid}/children").read_text().strip()
-        self._enter = ["nsenter", f"--target={pid}", *kinds]
+        arguments = str(self.folder), self._clock["FAKETIME"]
+        printed = self._unshare(kinds, _FIRST_PROCESS, *arguments, TZ="UTC", FAKETIME_DONT_RESET="1")
+        self._clock.update(zip(("LD_PRELOAD", "FAKETIME_SHARED"), printed, strict=True))
         # Each reading arrives a little late, so the greatest difference is the truest.
         self._clock_at_zero_s = max(
             float(self.run("date", "+%s.%N").stdout) - time.monotonic() * self.speed for _ in range(5)
@@ -269,16 +234,9 @@ class FastCluster:
             self._write(f"bin/{name}", ["#!/bin/sh", f'exec {command} "$@"'], 0o755)
 
     def _start_database(self) -> None:
-        options = [
-            *("--no-defaults", f"--datadir={self.folder}/database", "--innodb-log-file-size=8M"),
-            *("--innodb-flush-log-at-trx-commit=0", "--innodb-flush-method=nosync", "--debug-no-sync"),
-            f"--tmpdir={self.folder}",  # A server that starts deletes the temporary tables that it finds.
-        ]
-        socket = f"--socket={self.folder}/database/socket"
-        self.run("mariadb-install-db", *options, "--skip-test-db", fast=False)
-        server = ["--user=root", "--skip-grant-tables", "--bind-address=127.0.0.1"]
-        self.start("mariadbd", *options, socket, *server, log="database.log", fast=False)
-        ping = ("mariadb-admin", "--no-defaults", socket, "ping")
+        install, server, ping = self._database_commands()
+        self.run(*install, fast=False)
+        self.start(*server, log="database.log", fast=False)
         wait_for(lambda: self.run(*ping, check=False, fast=False).returncode == 0, "MariaDB", _TIMEOUT_S)
 
     def _start_slurm(self) -> None:

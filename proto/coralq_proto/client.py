@@ -1,22 +1,21 @@
 """The Python client of a daemon's runtime estimates."""
 
 from collections.abc import Iterable
-from typing import Any, Self
+from typing import Any
 
-from coralq_proto.channel import client_address, explain_failures, open_channel
+from coralq_proto.channel import client_address, explain_failures
+from coralq_proto.connection import Connection
 from coralq_proto.messages import Answer, EventLike, JobLike, add_events, answer_from, job_message
 from coralq_proto.replay_scope import ReplayScope
 from coralq_proto.v1 import runtime_pb2 as pb
 from coralq_proto.v1.runtime_pb2_grpc import RuntimeServiceStub
 
 
-class Client:
+class Client(Connection):
     """Asks about the daemon's site and reports to it. Every call has a deadline, and raises `DaemonError`."""
 
     def __init__(self, address: str | None = None, *, timeout_s: float = 10.0) -> None:
-        self.address = client_address(address)
-        self._timeout_s = timeout_s
-        self._channel = open_channel(self.address)
+        super().__init__(client_address(address), timeout_s)
         self._stub = RuntimeServiceStub(self._channel)
 
     def estimate(self, job: JobLike) -> Answer:
@@ -87,15 +86,6 @@ class Client:
     def replay(self, *, quantile: float | None = None) -> ReplayScope:
         """Open an estimator with an empty history of its own, for a simulator. Use it in a `with` block."""
         return ReplayScope(self._stub, self.address, quantile, self._timeout_s)
-
-    def close(self) -> None:
-        self._channel.close()
-
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, *_: object) -> None:
-        self.close()
 
     def _call(self, method: Any, request: Any) -> Any:
         with explain_failures(self.address):

@@ -3,9 +3,10 @@
 import math
 from collections.abc import Sequence
 from functools import cached_property
-from typing import NamedTuple, Protocol, Self
+from typing import NamedTuple, Protocol
 
-from coralq_proto.channel import explain_failures, open_channel
+from coralq_proto.channel import explain_failures
+from coralq_proto.connection import Connection
 from coralq_proto.v1 import coflow_pb2, coflow_pb2_grpc
 
 
@@ -41,29 +42,27 @@ class _Order(NamedTuple):
     hold_s: float
 
 
-class CoflowClient:
+class CoflowClient(Connection):
     """A threshold source and an order source in the daemon at `address`: `unix:PATH` or `HOST:PORT`."""
 
     needs_flows = False  # For thresholds.
 
     def __init__(self, address: str, *, timeout_s: float = 10.0) -> None:
-        self._address = address
-        self._timeout_s = timeout_s
-        self._channel = open_channel(address)
+        super().__init__(address, timeout_s)
         self._stub = coflow_pb2_grpc.CoflowServiceStub(self._channel)
 
     def thresholds(self, snapshot: _Snapshot, /) -> Sequence[float]:
         """Return the thresholds in bytes, or raise `DaemonError`."""
         request = coflow_pb2.GetThresholdsRequest()
         _fill(request, snapshot)
-        with explain_failures(self._address):
+        with explain_failures(self.address):
             return tuple(self._stub.GetThresholds(request, timeout=self._timeout_s).thresholds_bytes)
 
     def order(self, snapshot: _Snapshot, /) -> _Order:
         """Return `ids`, the first to be served first, and `hold_s`, or raise `DaemonError`."""
         request = coflow_pb2.GetOrderRequest()
         _fill(request, snapshot)
-        with explain_failures(self._address):
+        with explain_failures(self.address):
             answer = self._stub.GetOrder(request, timeout=self._timeout_s)
         return _Order(tuple(answer.ids), answer.hold_s if answer.HasField("hold_s") else math.inf)
 
@@ -78,17 +77,8 @@ class CoflowClient:
         return tuple(policy.order_trained_on if order else policy.trained_on)
 
     def _policy(self) -> coflow_pb2.GetCoflowPolicyResponse:
-        with explain_failures(self._address):
+        with explain_failures(self.address):
             return self._stub.GetCoflowPolicy(coflow_pb2.GetCoflowPolicyRequest(), timeout=self._timeout_s)
-
-    def close(self) -> None:
-        self._channel.close()
-
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, *exception: object) -> None:
-        self.close()
 
 
 def _fill(request: coflow_pb2.GetThresholdsRequest | coflow_pb2.GetOrderRequest, snapshot: _Snapshot) -> None:

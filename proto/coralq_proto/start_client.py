@@ -1,11 +1,12 @@
 """The Python client of a daemon's start forecasts."""
 
 from collections.abc import Iterable
-from typing import Any, Self
+from typing import Any
 
 import grpc
 
-from coralq_proto.channel import DaemonError, client_address, explained, open_channel
+from coralq_proto.channel import DaemonError, client_address, explained
+from coralq_proto.connection import Connection
 from coralq_proto.login import own_name
 from coralq_proto.messages import JobLike, job_message
 from coralq_proto.v1 import starts_pb2 as pb
@@ -18,12 +19,11 @@ _SAY_IT_ALL = (
 )
 
 
-class StartClient:
+class StartClient(Connection):
     """`starts.proto` explains the answers. An empty user is this process's. A call raises `DaemonError`."""
 
     def __init__(self, address: str | None = None, *, timeout_s: float = 60.0) -> None:
-        self.address, self._timeout_s = client_address(address), timeout_s
-        self._channel = open_channel(self.address)
+        super().__init__(client_address(address), timeout_s)
         self._stub = StartServiceStub(self._channel)
 
     def starts(self, *, user: str = "", job_id: str = "") -> pb.ListStartsResponse:
@@ -37,15 +37,6 @@ class StartClient:
             job.user = job.user or own_name()
         tried: pb.TryJobsResponse = self._call(self._stub.TryJobs, request, self._timeout_s)
         return tried
-
-    def close(self) -> None:
-        self._channel.close()
-
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, *_: object) -> None:
-        self.close()
 
     def _call(self, method: Any, request: Any, timeout_s: float) -> Any:
         try:
