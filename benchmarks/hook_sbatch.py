@@ -6,7 +6,6 @@ python benchmarks/hook_sbatch.py
 import json
 import os
 import sys
-import time
 
 import numpy as np
 
@@ -42,8 +41,7 @@ print(json.dumps(times))
 
 
 def hook_by_name(slurm: Cluster) -> None:
-    time.sleep(1)  # Slurm loads the script again only if its time, in whole seconds, is later.
-    with (slurm.folder / "job_submit.lua").open("a") as script:
+    with slurm.script_to_rewrite().open("a") as script:
         script.write(_SWITCH.format(folder=slurm.folder))
     slurm.reconfigure()
 

@@ -143,6 +143,12 @@ class Cluster(PrivateHost):
         self.run("scontrol", "reconfigure")
         wait_for(lambda: self.run("scontrol", "ping", check=False).returncode == 0, "slurmctld")
 
+    def script_to_rewrite(self) -> Path:
+        """job_submit.lua, once Slurm would notice a change. It compares the file's times in whole seconds."""
+        script = self.folder / "job_submit.lua"
+        time.sleep(max(0.0, int(script.stat().st_mtime) + 1.05 - time.time()))
+        return script
+
     def _start(self) -> None:
         self._write_files()
         self._make_namespaces()

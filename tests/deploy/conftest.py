@@ -19,7 +19,7 @@ class Site:
     def set_hook(self, installed=True, **options):
         """The default deadline is generous, so that a busy test machine does not look like a hung daemon."""
         options = {"deadline_s": 2, "retry_after_s": 0, **options}
-        (self.slurm.folder / "job_submit.lua").unlink()
+        self.slurm.script_to_rewrite().unlink()
         write_files(self.slurm.folder, run_folder=self.slurm.folder)
         module = self.slurm.folder / "coralq.lua"
         lines = "".join(f"coralq.{name} = {value}\n" for name, value in options.items())
